@@ -1,0 +1,3 @@
+from dllm_tts.cli import main
+
+main()

@@ -1,0 +1,82 @@
+"""`mini`'s codec: a clip to codes and a timbre, and codes in that timbre to sound."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import soxr
+import torch
+
+from dllm_tts.codecs.mini.analysis import HOP, SAMPLE_RATE, analyse, contour
+from dllm_tts.codecs.mini.network import NOISE, CodecNetwork, Timbre, to_codes
+from dllm_tts.codecs.mini.vocoder import Vocoder
+from dllm_tts.text.phones import LEVELS, PARTS, PHONES, SILENCE
+
+_SWITCH_COST = 3.0  # in nats, for changing phone between two frames
+_KNEE = 0.8
+
+
+@dataclass(frozen=True)
+class Encoding:
+    codes: np.ndarray
+    timbre: Timbre
+
+
+class MiniCodec:
+    sample_rate = SAMPLE_RATE
+    frame_rate = SAMPLE_RATE / (2 * HOP)
+
+    def __init__(self, network: CodecNetwork) -> None:
+        self.network = network
+
+    @torch.inference_mode()
+    def encode(self, samples: np.ndarray, sample_rate: int) -> Encoding:
+        features = analyse(soxr.resample(samples, sample_rate, SAMPLE_RATE))
+        octaves, median = contour(features.pitch_hz)
+        inputs = features.envelope, octaves, features.pitch_hz > 0, [median]
+        weight = self.network.norm.weight
+        logits, timbre = self.network.listen(*(torch.tensor(np.array(x, np.float32)[None]).to(weight) for x in inputs))
+        return Encoding(to_codes(_steady_units(logits[0].log_softmax(-1).cpu().numpy()), octaves - median), timbre)
+
+    def label(self, code: int) -> str:
+        """The sound that a code stands for."""
+        phone = PHONES[code // (PARTS * LEVELS)]
+        return "pause" if phone == SILENCE else phone.rstrip("012").lower()
+
+    def decoding(self, encoding: Encoding, rng: np.random.Generator, speed: float = 1.0) -> "MiniDecoding":
+        return MiniDecoding(self.network, encoding.timbre, rng, speed)
+
+
+class MiniDecoding:
+    def __init__(self, network: CodecNetwork, timbre: Timbre, rng: np.random.Generator, speed: float) -> None:
+        self.network, self.timbre, self.rng = network, timbre, rng
+        self.context_frames, self.lookahead_frames = network.context_frames, network.lookahead_frames
+        self.vocoder = Vocoder(int(rng.integers(2**63)), speed)
+        self.noise = np.zeros((0, NOISE), np.float32)
+
+    @torch.inference_mode()
+    def decode(self, codes: np.ndarray, first_frame: int, keep: slice) -> np.ndarray:
+        unseen = first_frame + len(codes) - len(self.noise)
+        self.noise = np.r_[self.noise, self.rng.standard_normal((unseen, NOISE), np.float32)]
+        inputs = (torch.from_numpy(x)[None].to(self.timbre.style.device) for x in (codes, self.noise[first_frame:]))
+        rendering = self.network.render(next(inputs), next(inputs), self.timbre)
+        envelope, octaves, voicing = (x[0, 2 * keep.start : 2 * keep.stop].cpu().numpy() for x in rendering)
+        return _limit(self.vocoder(envelope, octaves, 0.5 + 0.5 * np.tanh(voicing + 0.5)))
+
+
+def _steady_units(scores: np.ndarray) -> np.ndarray:
+    """The likeliest units, `[frames]`, when every change of phone has a price."""
+    parts = scores.reshape(len(scores), -1, PARTS)
+    totals = np.logaddexp.reduce(parts, -1)
+    for frame in range(1, len(totals)):
+        totals[frame] += np.maximum(totals[frame - 1], totals[frame - 1].max() - _SWITCH_COST)
+    phones = [totals[-1].argmax()]
+    for row in totals[-2::-1]:
+        phones.append(phones[-1] if row[phones[-1]] >= row.max() - _SWITCH_COST else row.argmax())
+    path = np.array(phones[::-1])
+    return path * PARTS + parts[np.arange(len(path)), path].argmax(-1)
+
+
+def _limit(samples: np.ndarray) -> np.ndarray:
+    """Rounds off the rare peak that would clip, and leaves the rest alone."""
+    excess = samples - samples.clip(-_KNEE, _KNEE)
+    return (samples - excess + (0.99 - _KNEE) * np.tanh(excess / (0.99 - _KNEE))).astype(np.float32)

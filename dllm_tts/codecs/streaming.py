@@ -1,0 +1,33 @@
+"""Decodes codes as they arrive, for any codec that says how much context it needs."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+
+class Decoding(Protocol):
+    """A codec at work on one segment."""
+
+    context_frames: int
+    lookahead_frames: int
+
+    def decode(self, codes: np.ndarray, first_frame: int, keep: slice) -> np.ndarray:
+        """Samples for `codes[keep]`, where `codes[0]` is the segment's `first_frame`. Calls come in order."""
+
+
+class StreamingDecoder:
+    def __init__(self, decoding: Decoding) -> None:
+        self.decoding = decoding
+        self.codes: list[int] = []
+        self.done = 0
+
+    def push(self, codes: Sequence[int], last: bool) -> np.ndarray:
+        """The samples that these codes settle; with `last`, all that remain."""
+        self.codes += codes
+        ready = len(self.codes) - (0 if last else self.decoding.lookahead_frames)
+        if ready <= self.done:
+            return np.zeros(0, np.float32)
+        first = max(0, self.done - self.decoding.context_frames)
+        keep, self.done = slice(self.done - first, ready - first), ready
+        return self.decoding.decode(np.array(self.codes[first:]), first, keep)

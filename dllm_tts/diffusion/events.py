@@ -1,0 +1,70 @@
+"""What a stream reports. A long text is spoken in segments, and each runs from `Started` to `Finished`."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from dllm_tts.diffusion.settings import Settings
+
+
+@dataclass(frozen=True)
+class Started:
+    segment: int
+    text: str  # as it is read: numbers and abbreviations are spelled out
+    seed: int
+    settings: Settings
+    model: str
+    frame_rate: float
+    dropped: str = ""  # characters of the text that have no reading
+    kind: Literal["started"] = field(default="started", repr=False)
+
+
+@dataclass(frozen=True)
+class Revealed:
+    """One step. The four tuples run in parallel, and a cell is a position in the block."""
+
+    segment: int
+    block: int
+    step: int
+    cells: tuple[int, ...]
+    codes: tuple[int, ...]
+    probabilities: tuple[float, ...]
+    forced: tuple[bool, ...]  # revealed to finish in time, although not above the threshold
+    kind: Literal["revealed"] = field(default="revealed", repr=False)
+
+
+@dataclass(frozen=True)
+class Committed:
+    segment: int
+    block: int
+    codes: tuple[int, ...]  # those before EOS
+    kind: Literal["committed"] = field(default="committed", repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Audio:
+    segment: int
+    offset: int  # in samples, from the start of the whole speech
+    samples: np.ndarray  # float32, mono
+    sample_rate: int
+
+
+@dataclass(frozen=True)
+class Finished:
+    """Passes and times count from the start of the request, and leave out time that the caller took."""
+
+    segment: int
+    reason: Literal["eos", "length"]
+    passes: int
+    first_audio_s: float
+    elapsed_s: float
+    audio_s: float
+    kind: Literal["finished"] = field(default="finished", repr=False)
+
+    @property
+    def rtf(self) -> float:
+        return self.elapsed_s / self.audio_s if self.audio_s else 0.0
+
+
+Event = Started | Revealed | Committed | Audio | Finished

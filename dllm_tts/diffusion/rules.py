@@ -1,0 +1,34 @@
+"""The two choices of a step: a code for each masked cell, and which cells to reveal."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dllm_tts.diffusion.settings import Settings
+
+
+def propose(logits: Tensor, temperature: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A code for each row of `logits`, and the probability that the model gives it."""
+    probabilities = logits.softmax(-1)
+    if temperature < 1e-3:
+        codes = logits.argmax(-1, keepdim=True)
+    else:
+        cumulative = (probabilities if temperature == 1 else (logits / temperature).softmax(-1)).cumsum(-1)
+        # The draws come from NumPy, so a seed means the same on every device.
+        draws = torch.from_numpy(1 - rng.random((len(logits), 1), np.float32)).to(logits.device)
+        codes = torch.searchsorted(cumulative, draws * cumulative[:, -1:])
+    return codes[:, 0].cpu().numpy(), probabilities.gather(1, codes)[:, 0].cpu().numpy()
+
+
+def select(confidence: np.ndarray, step: int, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+    """Which of the masked cells to reveal, in rising order, and which of those are forced.
+
+    Every cell above the threshold goes. The paper does not say what happens when none is; here the next in
+    line make up an even share of the steps that are left, so a block always ends in time.
+    """
+    sure = confidence > settings.threshold
+    share = -(-len(confidence) // (settings.steps - step))
+    line = np.argsort(-confidence, kind="stable") if settings.order == "confidence" else np.arange(len(confidence))
+    chosen = sure.copy()
+    chosen[line[~sure[line]][: max(0, share - sure.sum())]] = True
+    return np.flatnonzero(chosen), ~sure[chosen]

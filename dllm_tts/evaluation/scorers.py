@@ -1,0 +1,72 @@
+"""The three outside judges. Each takes 16 kHz samples, and none has any part in training."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from dllm_tts.errors import ModelError
+
+SAMPLE_RATE = 16_000
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except ImportError as error:
+        fix = "install this package's “eval” extra, then run “pip install --no-deps resemblyzer”"
+        raise ModelError(f"Evaluation needs {error.name}: {fix}.") from error
+
+
+class Recogniser:
+    """Whisper, greedy, in English."""
+
+    def __init__(self, name: str) -> None:
+        with _importing():
+            from transformers import WhisperForConditionalGeneration, WhisperProcessor, logging
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
+        try:
+            self.processor = WhisperProcessor.from_pretrained(name)
+            self.model = WhisperForConditionalGeneration.from_pretrained(name, dtype="float32", use_safetensors=True)
+        except (OSError, ValueError) as error:
+            raise ModelError(f"The recogniser “{name}” could not be downloaded or loaded.") from error
+
+    def transcribe(self, samples: np.ndarray) -> str:
+        long = len(samples) > 30 * SAMPLE_RATE
+        whole = {"truncation": False, "padding": "longest"} if long else {}
+        heard = self.processor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt", **whole)
+        language = {"language": "en"} if self.model.generation_config.is_multilingual else {}
+        tokens = self.model.generate(heard.input_features.to(self.model.dtype), return_timestamps=long, **language)
+        return self.processor.batch_decode(tokens, skip_special_tokens=True)[0].strip()
+
+    def normalise(self, text: str) -> str:
+        """Whisper's English normaliser."""
+        return self.processor.tokenizer.normalize(text)
+
+
+class SpeakerEncoder:
+    """Resemblyzer, after its own levelling and silence trimming."""
+
+    def __init__(self) -> None:
+        with _importing():
+            from resemblyzer import VoiceEncoder, preprocess_wav
+        self.encoder, self.prepare = VoiceEncoder("cpu", verbose=False), preprocess_wav
+
+    def embed(self, samples: np.ndarray) -> np.ndarray:
+        return self.encoder.embed_utterance(self.prepare(samples))
+
+
+class QualityRater:
+    """DNSMOS P.808, at a peak of 0.7."""
+
+    def __init__(self) -> None:
+        with _importing():
+            from speechmos import dnsmos
+        self.run = dnsmos.run
+
+    def rate(self, samples: np.ndarray) -> float:
+        return float(self.run(0.7 * samples / max(np.abs(samples).max(), 1e-9), SAMPLE_RATE)["p808_mos"])

@@ -1,0 +1,87 @@
+"""Draws a trace as one heatmap for each block: steps against positions."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dllm_tts.diffusion.events import Revealed
+from dllm_tts.diffusion.trace import Trace
+from dllm_tts.errors import OutputError
+from dllm_tts.storage import check_writable, replacing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+SUFFIXES = (".png", ".svg", ".pdf")
+MOST_BLOCKS = 48
+_COLUMNS = 4
+_MASKED, _SETTLED_ALPHA = (0.886, 0.91, 0.941, 1.0), 0.45
+
+
+def check_figure_path(path: str | os.PathLike[str]) -> None:
+    check_writable(path)
+    if Path(path).suffix.lower() not in SUFFIXES:
+        raise OutputError(f"Cannot write {path}: the name must end in one of {', '.join(SUFFIXES)}.")
+
+
+def save_figure(trace: Trace, path: str | os.PathLike[str]) -> None:
+    check_figure_path(path)
+    with replacing(path) as scratch:
+        heatmaps(trace).savefig(scratch, dpi=150)
+
+
+def heatmaps(trace: Trace) -> "Figure":
+    """The first `MOST_BLOCKS` blocks; the title says so if there are more."""
+    from matplotlib import colormaps
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
+
+    blocks, settings = trace.blocks(), trace.settings
+    shown = blocks[:MOST_BLOCKS]
+    rows = -(-len(shown) // _COLUMNS)
+    height = 1.5 + 1.7 * rows
+    figure = Figure(figsize=(11, height))
+    margins = {"left": 0.055, "right": 0.985, "top": 1 - 0.9 / height, "bottom": 0.95 / height}
+    grid = figure.add_gridspec(rows, _COLUMNS, wspace=0.1, hspace=0.3, **margins)
+    for index, (_, steps) in enumerate(shown):
+        axes = figure.add_subplot(grid[index])
+        _draw(axes, steps, settings.block_size, min(settings.steps, settings.block_size))
+        axes.set_title(f"Block {index + 1}: {len(steps)} steps", fontsize=9, loc="left", pad=3)
+        lowest, leftmost = index + _COLUMNS >= len(shown), index % _COLUMNS == 0
+        axes.tick_params(labelsize=8, length=0, labelbottom=lowest, labelleft=leftmost)
+        axes.set_xlabel("Position" * lowest, fontsize=9)
+        axes.set_ylabel("Step" * leftmost, fontsize=9)
+
+    reading = trace.reading if len(trace.reading) <= 110 else trace.reading[:110].rsplit(" ", 1)[0] + " …"
+    about = f"{trace.segments[0].model}, seed {trace.seed}, threshold {settings.threshold:g}, {settings.rule}"
+    part = f"; the first {len(shown)} of {len(blocks)} blocks" if len(shown) < len(blocks) else ""
+    figure.text(0.055, 1 - 0.3 / height, f"“{reading}”", fontsize=11, parse_math=False)
+    figure.text(0.055, 1 - 0.53 / height, about + part, fontsize=9, color="0.3", parse_math=False)
+    teal = colormaps["viridis"](0.45)
+    keys = {"Masked": ("s", _MASKED), "Newly revealed": ("s", teal), "Settled": ("s", (*teal[:3], _SETTLED_ALPHA)), "Forced": (".", "white")}
+    handles = [Line2D([], [], ls="", marker=m, mfc=c, mec="k" if m == "." else "none", ms=9) for m, c in keys.values()]
+    figure.legend(handles, list(keys), loc="lower left", ncols=4, frameon=False, fontsize=9, bbox_to_anchor=(0.04, 0.1 / height))
+    bar = figure.add_axes((0.785, 0.28 / height, 0.19, 0.11 / height))
+    figure.colorbar(ScalarMappable(cmap="viridis"), bar, orientation="horizontal").ax.tick_params(labelsize=8)
+    figure.text(0.775, 0.28 / height, "Confidence", fontsize=9, ha="right")
+    return figure
+
+
+def _draw(axes: "Axes", steps: list[Revealed], size: int, rows: int) -> None:
+    from matplotlib import colormaps
+
+    image = np.zeros((rows, size, 4))
+    image[: len(steps)] = _MASKED
+    for step in steps:
+        colours = colormaps["viridis"](np.array(step.probabilities))
+        image[step.step : len(steps), step.cells] = colours * [1, 1, 1, _SETTLED_ALPHA]
+        image[step.step, step.cells] = colours
+    axes.imshow(image, aspect="auto", interpolation="nearest", extent=(0.5, size + 0.5, rows + 0.5, 0.5))
+    forced = np.array([(cell, s.step) for s in steps for cell, was in zip(s.cells, s.forced, strict=True) if was])
+    axes.scatter(*(forced.reshape(-1, 2).T + 1), s=4, c="white", linewidths=0)
+    axes.locator_params(integer=True, nbins=4)
+    axes.spines[:].set_visible(False)

@@ -1,0 +1,92 @@
+"""The page's layout."""
+
+import html
+from pathlib import Path
+
+import gradio as gr
+
+from dllm_tts import TTS, Settings
+from dllm_tts.diffusion.settings import RANGES
+from dllm_tts.studio.actions import Actions, extract_speech, own_voice, pick_example
+from dllm_tts.voices import examples
+
+KEEP_FILES_S = 3600
+OPENING_TEXT = "Every word you hear begins as a row of masks. Watch them clear, one block at a time, while I speak."
+_ORDERS = [("Earliest first", "position"), ("Surest first", "confidence")]
+
+
+def static(name: str) -> str:
+    return (Path(__file__).parent / "static" / name).read_text(encoding="utf-8")
+
+
+def build(tts: TTS) -> gr.Blocks:
+    gr.set_static_paths([example.path for example in examples().values()])
+    first_name, first = next(iter(examples().items()))
+    with gr.Blocks(title="DLLM-TTS Studio", analytics_enabled=False, delete_cache=(300, KEEP_FILES_S)) as page:
+        gr.HTML(static("header.html").replace("MODEL", html.escape(tts.name)), padding=False)
+        with gr.Row(elem_id="workspace"):
+            with gr.Column(scale=5, min_width=320):
+                with gr.Column(elem_classes="card"):
+                    choices = [(f"{name.title()} · {example.description}", name) for name, example in examples().items()]
+                    picker = gr.Radio(choices, value=first_name, label="Voice", elem_id="voices")
+                    clip = gr.Audio(
+                        str(first.path),
+                        sources=["upload", "microphone"],
+                        type="filepath",
+                        label="Recording: an example's, or upload or record your own",
+                        editable=False,
+                        buttons=[],
+                        elem_id="clip",
+                    )
+                    text = gr.Textbox(OPENING_TEXT, label="Text", lines=3, max_lines=10, elem_id="text")
+                    with gr.Row(elem_id="actions"):
+                        speak = gr.Button("Speak", variant="primary", scale=3, min_width=120)
+                        stop = gr.Button("Stop", scale=1, min_width=80)
+                with gr.Accordion("More about the recording", open=False, elem_classes="card"):
+                    transcript = gr.Textbox(first.transcript, label="Transcript (optional)", lines=2)
+                    other = gr.UploadButton("Take the voice from a video or WebM file", size="md")
+                with gr.Accordion("Settings", open=False, elem_classes="card"):
+                    controls = _controls(tts.defaults)
+            with gr.Column(scale=7, min_width=320, elem_classes="card"):
+                script = "\n".join(map(static, ("heatmap.js", "player.js", "view.js")))
+                view = gr.HTML("", html_template=static("view.html"), js_on_load=script, padding=False, elem_id="view", rate=tts.sample_rate)
+                result = gr.Audio(label="Result", interactive=False, editable=False, buttons=[], elem_id="result")
+                download = gr.DownloadButton("Download WAV", interactive=False, size="md")
+        gr.HTML(static("footer.html"), padding=False)
+
+        quiet = {"show_progress": "hidden", "api_visibility": "private", "queue": False}
+        picker.input(pick_example, picker, [clip, transcript], **quiet)
+        changed = [clip.upload, clip.stop_recording, clip.clear, other.upload(extract_speech, other, clip, **quiet).success]
+        for when in changed:
+            when(own_voice, transcript, [picker, transcript], **quiet)
+        # Browsers allow sound only from a click, so the player wakes here and not when the first block arrives.
+        speak.click(None, js="() => { window.dllmStudio.begin() }")
+        job = speak.click(
+            Actions(tts, result).speak,
+            [text, clip, transcript, *controls],
+            [view, result, download],
+            show_progress="hidden",
+            concurrency_limit=4,
+            api_name="speak",
+        )
+        job.failure(None, js="() => { window.dllmStudio.stop('Nothing was spoken.') }")
+        stop.click(None, cancels=[job], js="() => { window.dllmStudio.stop('Stopped.') }")
+    return page.queue(max_size=64)
+
+
+def _controls(defaults: Settings) -> list[gr.components.Component]:
+    def slider(name: str, label: str, info: str, step: float) -> gr.Slider:
+        return gr.Slider(*RANGES[name], getattr(defaults, name), step=step, label=label, info=info)
+
+    seed = gr.Textbox(label="Seed", placeholder="Random", info="The same seed gives the same speech.", max_lines=1)
+    steps = slider("steps", "Steps", "The most forward passes for one block. Fewer is faster and rougher.", 1)
+    block_size = slider("block_size", "Block size", "Frames of 20 ms that are denoised together.", 1)
+    threshold = slider("threshold", "Threshold", "A code surer than this is revealed at once.", 0.01)
+    temperature = slider("temperature", "Temperature", "Zero always takes the likeliest code.", 0.05)
+    order = gr.Radio(_ORDERS, value=defaults.order, label="Order", info="Which cells go when too few pass the threshold.")
+    speed = slider("speed", "Speed", "One is the voice's own pace.", 0.05)
+    with gr.Row():
+        for label, preset in (("Use the model's defaults", defaults), ("Use the paper's rule", Settings())):
+            values = [preset.steps, preset.block_size, preset.threshold, preset.temperature, preset.order]
+            gr.Button(label, size="md").click(None, outputs=[steps, block_size, threshold, temperature, order], js=f"() => {values}")
+    return [seed, steps, block_size, threshold, temperature, order, speed]

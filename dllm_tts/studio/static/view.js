@@ -1,0 +1,174 @@
+// Folds the server's events into blocks, and shows each block's real steps while its sound plays.
+// Gradio runs this with `element`, `props` and `watch` in scope.
+
+const find = (selector) => element.querySelector(selector);
+const stillness = matchMedia("(prefers-reduced-motion: reduce)");
+const player = new Player();
+const EMPTY = { size: 32, rows: 16, steps: [], shown: 0 };
+const ended = new Set();
+let run = null, blocks = [], focus = EMPTY, look = null;
+
+function figure(name, value) {
+  find(`[data-figure=${name}]`).textContent = value;
+}
+
+function describe(block) {
+  const confidences = block.steps.flatMap((step) => step.probabilities);
+  const forced = block.steps.flatMap((step) => step.forced).filter(Boolean).length;
+  const mean = confidences.reduce((sum, value) => sum + value, 0) / confidences.length;
+  return `Block ${block.number}: ${confidences.length} codes in ${block.steps.length} steps, ${forced} forced, mean confidence ${mean.toFixed(2)}`;
+}
+
+function show(block) {
+  if (focus.button) Object.assign(focus.button, { ariaCurrent: null, tabIndex: -1 });
+  focus = block;
+  drawBlock(find(".hero"), block, block.shown, look, true);
+  if (!block.button) return;
+  Object.assign(block.button, { ariaCurrent: "true", tabIndex: 0 });
+  find("h2").textContent = `Block ${block.number} of ${blocks.length}`;
+  find(".where").textContent = `Step ${block.shown} of ${block.labels ? block.steps.length : block.rows}`;
+  find(".reading").textContent = block.text;
+  find(".hero").ariaLabel = describe(block);
+}
+
+function reveal(block, shown) {
+  if (shown === block.shown) return false;
+  block.shown = shown;
+  drawBlock(block.button.firstChild, block, shown, look, false);
+  return true;
+}
+
+function addBlock() {
+  const { block_size: size, steps } = run.started.settings;
+  const button = Object.assign(document.createElement("button"), { type: "button", tabIndex: -1 });
+  const block = { size, rows: Math.min(steps, size), steps: [], shown: -1, button, number: blocks.length + 1, start: run.clock, seconds: size * run.frameSeconds, text: run.started.text };
+  button.append(document.createElement("canvas"));
+  button.ariaLabel = `Block ${block.number}`;
+  button.onclick = () => {
+    run.following = false;
+    reveal(block, block.steps.length);
+    show(block);
+  };
+  blocks.push(block);
+  find(".blocks").append(button);
+  return block;
+}
+
+const handlers = {
+  started(event) {
+    Object.assign(run, { started: event, frameSeconds: 1 / event.frame_rate / event.settings.speed });
+    figure("seed", event.seed);
+  },
+  revealed(event) {
+    (event.step ? blocks.at(-1) : addBlock()).steps.push(event);
+    figure("passes", ++run.passes);
+  },
+  committed(event) {
+    const block = blocks.at(-1);
+    Object.assign(block, { labels: event.labels, seconds: event.codes.length * run.frameSeconds });
+    block.button.ariaLabel = describe(block);
+    run.clock += block.seconds;
+  },
+  audio(event) {
+    player.play(event);
+  },
+  finished(event) {
+    run.clock = event.audio_s;
+    figure("first", `${Math.round(event.first_audio_s * 1000)} ms`);
+    figure("rtf", (event.elapsed_s / event.audio_s).toFixed(3));
+  },
+};
+
+// Brings the pictures up to `position` seconds into the speech.
+function catchUp(position) {
+  for (; run.next < blocks.length; run.next++) {
+    const block = blocks[run.next];
+    if (position < block.start && run.next) return;
+    const share = stillness.matches || !(position < block.start + block.seconds) ? 1 : (position - block.start) / block.seconds;
+    const shown = Math.min(block.steps.length, Math.max(1, block.shown, Math.ceil(share * 1.1 * block.steps.length)));
+    if (reveal(block, shown) && run.following && (position < Infinity || run.next === blocks.length - 1)) {
+      show(block);
+      find(".blocks").scrollTop = block.button.offsetTop - 4;
+    }
+    if (!block.labels || shown < block.steps.length) return;
+  }
+}
+
+function animate(own) {
+  if (own !== run || run.over) return;
+  catchUp(player.position);
+  if (run.done && run.next === blocks.length) finish(run.summary);
+  else requestAnimationFrame(() => animate(own));
+}
+
+function finish(words) {
+  run.over = true;
+  ended.add(run.id);
+  find(".status").textContent = words;
+}
+
+function restyle() {
+  const style = getComputedStyle(find(".live"));
+  const value = (name) => style.getPropertyValue(name);
+  look = { masked: value("--masked"), ink: value("--ink"), faint: value("--faint"), settled: value("--settled"), font: style.fontFamily };
+  blocks.filter((block) => block.shown >= 0).forEach((block) => drawBlock(block.button.firstChild, block, block.shown, look, false));
+  show(focus);
+}
+
+watch("value", () => {
+  if (!props.value || !run) return;
+  const message = JSON.parse(props.value);
+  if (ended.has(message.run)) return;
+  if (run.id === null) {
+    // A run that was stopped before its first message can still send some.
+    if (run.over || message.events?.[0].kind !== "started" || message.events[0].segment) return ended.add(message.run);
+    run.id = message.run;
+    blocks = [];
+    find(".blocks").replaceChildren();
+    find(".status").textContent = "Speaking…";
+    figure("first", "…");
+    figure("rtf", "…");
+    requestAnimationFrame(() => animate(run));
+  }
+  message.events?.forEach((event) => handlers[event.kind](event));
+  if (message.done) {
+    const made = `${run.clock.toFixed(1)} s of speech in ${blocks.length} blocks, by ${run.started.rule}.`;
+    Object.assign(run, { done: true, summary: [made, ...message.notes].join(" ") });
+  }
+});
+
+window.dllmStudio = {
+  begin() {
+    player.wake();
+    player.open(props.rate);
+    document.querySelectorAll("audio").forEach((audio) => audio.pause());
+    if (run) ended.add(run.id);
+    run = { id: null, clock: 0, passes: 0, next: 0, following: true };
+    find(".status").textContent = "Listening to the voice…";
+    if (find(".hero").getBoundingClientRect().top > innerHeight * 0.6) {
+      element.scrollIntoView({ behavior: stillness.matches ? "instant" : "smooth" });
+    }
+  },
+  stop(words) {
+    player.hush();
+    if (!run || run.over) return;
+    if (run.id) {
+      run.following = false;
+      catchUp(Infinity);
+    }
+    finish(words);
+  },
+};
+
+find(".blocks").addEventListener("keydown", (event) => {
+  const here = blocks.indexOf(focus);
+  const block = blocks[{ ArrowLeft: here - 1, ArrowUp: here - 1, ArrowRight: here + 1, ArrowDown: here + 1, Home: 0, End: blocks.length - 1 }[event.key]];
+  if (!block) return;
+  event.preventDefault();
+  block.button.focus();
+  block.button.click();
+});
+find(".scale").style.background = `linear-gradient(90deg, ${VIRIDIS.map((rgb) => `rgb(${rgb})`)})`;
+new ResizeObserver(restyle).observe(find(".hero"));
+new MutationObserver(restyle).observe(document.body, { attributeFilter: ["class"] });
+restyle();

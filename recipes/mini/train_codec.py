@@ -1,0 +1,54 @@
+"""Trains the codec to match real features: `python -m recipes.mini.train_codec STEPS`."""
+
+import sys
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from dllm_tts.codecs.mini.network import NOISE, CodecNetwork
+from dllm_tts.text.phones import LEVELS
+from dllm_tts.training.trainer import Schedule, Trainer
+from recipes.mini.codec_data import Batch, CodecData
+from recipes.mini.common import WORK
+
+BATCH = 32
+
+
+def reconstruct(network: CodecNetwork, batch: Batch, noise: Tensor) -> tuple[dict[str, Tensor], Tensor, Tensor]:
+    """The losses, then the rendered and the real envelope as they are compared."""
+    logits, timbre = network.listen(*batch.reference)
+    rendering = network.render(batch.codes, noise, timbre)
+    # Both sides are heard under the room's noise, so the renderer is never asked to make that noise.
+    rendered = rendering.envelope.logaddexp(batch.floor + np.log(2.0))
+    real = batch.envelope.logaddexp(batch.floor)
+    error = rendered - real
+    pause = (batch.codes < LEVELS).repeat_interleave(2, 1)[..., None]
+    losses = {
+        "envelope": error.abs().mean(),
+        # Loudness follows a power law; this term keeps the formants' peaks at their true height.
+        "peaks": 2 * ((0.25 * rendered).exp() - (0.25 * real).exp()).square().mean().sqrt(),
+        "edges": 0.5 * (error.diff(dim=1).abs().mean() + error.diff(dim=2).abs().mean()),
+        "pauses": 0.02 * ((rendering.envelope + 15).relu() * pause).mean(),
+        "pitch": 3 * ((rendering.octaves - batch.octaves).abs() * (0.1 + batch.voiced)).mean(),
+        "voicing": 0.3 * F.binary_cross_entropy_with_logits(rendering.voicing, batch.voiced),
+        "units": 0.15 * F.cross_entropy(logits.flatten(0, 1), batch.reference_units.flatten()),
+    }
+    return losses, rendered, real
+
+
+def main(steps: int) -> None:
+    torch.manual_seed(0)
+    data, network = CodecData(), CodecNetwork()
+    compiled = torch.compile(reconstruct)
+
+    def objective(rng: np.random.Generator) -> dict[str, Tensor]:
+        batch = data.batch(rng, BATCH)
+        return compiled(network, batch, torch.randn(*batch.codes.shape, NOISE))[0]
+
+    Trainer(network, Schedule(steps, learning_rate=1.5e-3), WORK / "codec").fit(objective)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))
