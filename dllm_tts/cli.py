@@ -15,7 +15,9 @@ import dllm_tts
 from dllm_tts.errors import DllmTtsError, OutputError, TextError
 from dllm_tts.storage import check_writable, replacing
 
-app = typer.Typer(help="Clone a voice by block discrete diffusion.", add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    help="Clone a voice by block discrete diffusion.", add_completion=False, pretty_exceptions_enable=False
+)
 
 Model = Annotated[str, typer.Option(envvar="DLLM_TTS_MODEL", help="A model's name, folder or Hub id.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or mps.")]
@@ -159,9 +161,16 @@ def evaluate(
         table.add_row(labels[name], value, f"{low} to {high}")
     Console().print(table)
     if json_path is not None:
-        source = {"model": None} if recordings else {"model": tts.name, "seed": seed, "transcripts": transcripts, "settings": chosen}
+        source = (
+            {"model": None}
+            if recordings
+            else {"model": tts.name, "seed": seed, "transcripts": transcripts, "settings": chosen}
+        )
         report = {"format": "dllm-tts-scores", "version": 1, "whisper": whisper, **source}
-        report |= {"scores": {name: estimate._asdict() for name, estimate in scores.items()}, "rows": [asdict(row) for row in rows]}
+        report |= {
+            "scores": {name: estimate._asdict() for name, estimate in scores.items()},
+            "rows": [asdict(row) for row in rows],
+        }
         with replacing(json_path) as scratch:
             scratch.write_text(json.dumps(report, indent=1), encoding="utf-8")
 

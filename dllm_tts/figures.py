@@ -62,9 +62,16 @@ def heatmaps(trace: Trace) -> "Figure":
     figure.text(0.055, 1 - 0.3 / height, f"“{reading}”", fontsize=11, parse_math=False)
     figure.text(0.055, 1 - 0.53 / height, about + part, fontsize=9, color="0.3", parse_math=False)
     teal = colormaps["viridis"](0.45)
-    keys = {"Masked": ("s", _MASKED), "Newly revealed": ("s", teal), "Settled": ("s", (*teal[:3], _SETTLED_ALPHA)), "Forced": (".", "white")}
+    keys = {
+        "Masked": ("s", _MASKED),
+        "Newly revealed": ("s", teal),
+        "Settled": ("s", (*teal[:3], _SETTLED_ALPHA)),
+        "Forced": (".", "white"),
+    }
     handles = [Line2D([], [], ls="", marker=m, mfc=c, mec="k" if m == "." else "none", ms=9) for m, c in keys.values()]
-    figure.legend(handles, list(keys), loc="lower left", ncols=4, frameon=False, fontsize=9, bbox_to_anchor=(0.04, 0.1 / height))
+    figure.legend(
+        handles, list(keys), loc="lower left", ncols=4, frameon=False, fontsize=9, bbox_to_anchor=(0.04, 0.1 / height)
+    )
     bar = figure.add_axes((0.785, 0.28 / height, 0.19, 0.11 / height))
     figure.colorbar(ScalarMappable(cmap="viridis"), bar, orientation="horizontal").ax.tick_params(labelsize=8)
     figure.text(0.775, 0.28 / height, "Confidence", fontsize=9, ha="right")

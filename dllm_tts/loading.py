@@ -68,7 +68,9 @@ def _folder(model: str | os.PathLike[str]) -> Path:
         try:
             return Path(snapshot_download(model, allow_patterns=["config.json", "*.safetensors", "lexicon.txt.xz"]))
         except Exception as error:  # the Hub's client and its HTTP library share no base class
-            raise ModelError(f"“{model}” is not a folder, and the Hub did not supply it; “mini” works offline.") from error
+            raise ModelError(
+                f"“{model}” is not a folder, and the Hub did not supply it; “mini” works offline."
+            ) from error
     raise ModelError(f"There is no model called “{model}”; give “mini”, a checkpoint's folder or a Hub id.")
 
 

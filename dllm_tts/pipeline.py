@@ -106,7 +106,9 @@ class TTS:
             self._prompts[voice] = _Prompt(encoding, *shorten_prompt(tokens, encoding.codes))
         return self._prompts[voice]
 
-    def _events(self, reading: Reading, prompt: _Prompt, seed: int, settings: Settings, clock: "_Clock") -> Iterator[Event]:
+    def _events(
+        self, reading: Reading, prompt: _Prompt, seed: int, settings: Settings, clock: "_Clock"
+    ) -> Iterator[Event]:
         offset, passes, first_audio_s, pause_s = 0, 0, 0.0, 0.0
         for segment, line in enumerate(lines(reading.text, self.lexicon)):
             dropped = "" if segment else reading.dropped

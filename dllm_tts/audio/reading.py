@@ -17,7 +17,10 @@ def read_audio(path: str | os.PathLike[str]) -> tuple[np.ndarray, int]:
     name = Path(path).name
     try:
         # A file object and no protocols: a playlist that poses as a clip cannot name other files or addresses.
-        with open(path, "rb") as file, av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore") as container:
+        with (
+            open(path, "rb") as file,
+            av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore") as container,
+        ):
             if not container.streams.audio:
                 raise AudioError(f"“{name}” has no sound track.")
             return _decode(container, name)

@@ -58,7 +58,9 @@ def score(pairs: Sequence[Pair], speak: Callable[[Pair], tuple[np.ndarray, int]]
         similarity = {path: float(voice @ reference) for path, reference in references.items()}
         top1 = speakers[max(similarity, key=similarity.__getitem__)] == pair.speaker
         errors = count_errors(recogniser.normalise(pair.text), recogniser.normalise(heard))
-        rows.append(Row(pair.name, pair.speaker, pair.text, heard, *errors, similarity[pair.prompt], top1, rater.rate(samples)))
+        rows.append(
+            Row(pair.name, pair.speaker, pair.text, heard, *errors, similarity[pair.prompt], top1, rater.rate(samples))
+        )
     return rows
 
 

@@ -70,7 +70,11 @@ class Actions:
             speech.save(path := Path(folder) / f"speech-{speech.seed}.wav")
             saved = self.result.move_resource_to_block_cache(path)
         window = f"Cloned from {voice.start_s:.1f}–{voice.start_s + voice.duration_s:.1f} s of the recording."
-        yield message(run, done=True, notes=[window, *speech.trace.warnings]), saved, gr.update(value=saved, interactive=True)
+        yield (
+            message(run, done=True, notes=[window, *speech.trace.warnings]),
+            saved,
+            gr.update(value=saved, interactive=True),
+        )
 
     def _voice(self, clip: str | None, transcript: str | None) -> Voice:
         if not clip:

@@ -27,7 +27,9 @@ def build(tts: TTS) -> gr.Blocks:
         with gr.Row(elem_id="workspace"):
             with gr.Column(scale=5, min_width=320):
                 with gr.Column(elem_classes="card"):
-                    choices = [(f"{name.title()} · {example.description}", name) for name, example in examples().items()]
+                    choices = [
+                        (f"{name.title()} · {example.description}", name) for name, example in examples().items()
+                    ]
                     picker = gr.Radio(choices, value=first_name, label="Voice", elem_id="voices")
                     clip = gr.Audio(
                         str(first.path),
@@ -49,14 +51,26 @@ def build(tts: TTS) -> gr.Blocks:
                     controls = _controls(tts.defaults)
             with gr.Column(scale=7, min_width=320, elem_classes="card"):
                 script = "\n".join(map(static, ("heatmap.js", "player.js", "view.js")))
-                view = gr.HTML("", html_template=static("view.html"), js_on_load=script, padding=False, elem_id="view", rate=tts.sample_rate)
+                view = gr.HTML(
+                    "",
+                    html_template=static("view.html"),
+                    js_on_load=script,
+                    padding=False,
+                    elem_id="view",
+                    rate=tts.sample_rate,
+                )
                 result = gr.Audio(label="Result", interactive=False, editable=False, buttons=[], elem_id="result")
                 download = gr.DownloadButton("Download WAV", interactive=False, size="md")
         gr.HTML(static("footer.html"), padding=False)
 
         quiet = {"show_progress": "hidden", "api_visibility": "private", "queue": False}
         picker.input(pick_example, picker, [clip, transcript], **quiet)
-        changed = [clip.upload, clip.stop_recording, clip.clear, other.upload(extract_speech, other, clip, **quiet).success]
+        changed = [
+            clip.upload,
+            clip.stop_recording,
+            clip.clear,
+            other.upload(extract_speech, other, clip, **quiet).success,
+        ]
         for when in changed:
             when(own_voice, transcript, [picker, transcript], **quiet)
         # Browsers allow sound only from a click, so the player wakes here and not when the first block arrives.
@@ -83,10 +97,14 @@ def _controls(defaults: Settings) -> list[gr.components.Component]:
     block_size = slider("block_size", "Block size", "Frames of 20 ms that are denoised together.", 1)
     threshold = slider("threshold", "Threshold", "A code surer than this is revealed at once.", 0.01)
     temperature = slider("temperature", "Temperature", "Zero always takes the likeliest code.", 0.05)
-    order = gr.Radio(_ORDERS, value=defaults.order, label="Order", info="Which cells go when too few pass the threshold.")
+    order = gr.Radio(
+        _ORDERS, value=defaults.order, label="Order", info="Which cells go when too few pass the threshold."
+    )
     speed = slider("speed", "Speed", "One is the voice's own pace.", 0.05)
     with gr.Row():
         for label, preset in (("Use the model's defaults", defaults), ("Use the paper's rule", Settings())):
             values = [preset.steps, preset.block_size, preset.threshold, preset.temperature, preset.order]
-            gr.Button(label, size="md").click(None, outputs=[steps, block_size, threshold, temperature, order], js=f"() => {values}")
+            gr.Button(label, size="md").click(
+                None, outputs=[steps, block_size, threshold, temperature, order], js=f"() => {values}"
+            )
     return [seed, steps, block_size, threshold, temperature, order, speed]

@@ -41,7 +41,10 @@ class Lexicon:
         plural = re.fullmatch(r"(.+)'[sS]|([A-Z]{2,})s", word)
         if plural or (lower.endswith("s") and len(lower) > 4 and lower[:-1] in self.entries):
             stem = self._phones(plural[1] or plural[2] if plural else word[:-1], shouted)
-            hisses, voiceless = {"S", "Z", "SH", "ZH", "CH", "JH"} & set(stem[-1:]), {"P", "T", "K", "F", "TH"} & set(stem[-1:])
+            hisses, voiceless = (
+                {"S", "Z", "SH", "ZH", "CH", "JH"} & set(stem[-1:]),
+                {"P", "T", "K", "F", "TH"} & set(stem[-1:]),
+            )
             return stem + (["IH0", "Z"] if hisses else ["S"] if voiceless else ["Z"])
         parts = re.split(r"-|(?<=[a-z])(?=[A-Z])", word)
         if len(parts) > 1:

@@ -75,12 +75,16 @@ def _read(text: str) -> str:
     text = _ADDRESS.sub(lambda match: re.sub(r"[./_@-]", lambda mark: f" {_ADDRESS_MARKS[mark[0]]} ", match[1]), text)
     text = read_numbers(_expand_short_forms(text))
     text = re.sub("[&%+=@×°]", lambda match: f" {_SYMBOLS[match[0]]} ", text)
-    text = re.sub(r"\b[A-Za-z](?:\.[A-Za-z])+\b(?:\.(?= [a-z]|,))?", lambda m: "-".join(re.findall(r"\w", m[0].upper())), text)
+    text = re.sub(
+        r"\b[A-Za-z](?:\.[A-Za-z])+\b(?:\.(?= [a-z]|,))?", lambda m: "-".join(re.findall(r"\w", m[0].upper())), text
+    )
     text = re.sub(r"\b([B-HJ-Z])\.(?= [A-Z])", r"\1", text)  # an initial
     text = re.sub(r" -+ |--+|[()]|\.{2,}(?= ?[a-z])", ", ", text)
     text = re.sub(r"(?<![A-Za-z])['-]|['-](?![A-Za-z])|[^A-Za-z',;:.?!-]", " ", text)
     # Of several marks in a row the strongest counts, and a paragraph ends as a sentence does.
-    text = re.sub(r"[,;:.?!][ ,;:.?!]*", lambda match: min(match[0].replace(" ", ""), key="?!.;:,".index) + " ", text + ".")
+    text = re.sub(
+        r"[,;:.?!][ ,;:.?!]*", lambda match: min(match[0].replace(" ", ""), key="?!.;:,".index) + " ", text + "."
+    )
     return re.sub(r" (?=[,;:.?!])", "", " ".join(text.split())).lstrip(" ,;:.?!")
 
 
@@ -90,7 +94,9 @@ def _expand_short_forms(text: str) -> str:
 
     text = re.sub(r"\b(MRS?|DR)\b\.?(?= [A-Z])", lambda match: match[1].title(), text)
     text = re.sub(r"\b([A-Z][a-z]+ )(?<!The )(St)\b(?=\.? [a-z]|\.?[,?!]|\.?$)", r"\1Street", text)
-    text = re.sub(rf"\b{either(_TITLES)}\b\.?(?= [A-Z])|\b(Mrs?)\b\.?", lambda match: _TITLES[match[1] or match[2]], text)
+    text = re.sub(
+        rf"\b{either(_TITLES)}\b\.?(?= [A-Z])|\b(Mrs?)\b\.?", lambda match: _TITLES[match[1] or match[2]], text
+    )
     text = re.sub(rf"\b{either(_SHORT_FORMS)}\b(?:\.(?= [a-z\d]|,))?", lambda match: _SHORT_FORMS[match[1]], text)
     text = re.sub(r"\bStreet\.(?= [a-z]|,)", "Street", text)
     text = re.sub(rf"\b{either(_LINKS)}\b\.?", lambda match: _LINKS[match[1]], text)

@@ -41,7 +41,10 @@ def _take(clip: Clip) -> Take:
     quiet = envelope[np.argsort(envelope.mean(1))[: max(10, len(envelope) // 12)]]
     floor = np.log(np.exp(quiet).mean(0)).astype(np.float16)
     keep = maximum_filter1d(clip.units[::2], 13) > 0  # long pauses teach nothing
-    pairs = (x.reshape(len(keep), 2, *x.shape[1:])[keep] for x in (clip.envelope, contour(clip.pitch_hz)[0], clip.pitch_hz > 0))
+    pairs = (
+        x.reshape(len(keep), 2, *x.shape[1:])[keep]
+        for x in (clip.envelope, contour(clip.pitch_hz)[0], clip.pitch_hz > 0)
+    )
     return Take(*pairs, clip.units[::2][keep], np.tile(floor, (keep.sum(), 1)))
 
 
@@ -86,18 +89,29 @@ class CodecData:
         colour = torch.from_numpy(0.3 * _curves(rng, size, 10)).float()[:, None]
         with torch.autocast("cpu", enabled=False):
             envelope = torch.from_numpy(stacked.envelope).float().flatten(1, 2) @ warp + colour
-            floor = torch.from_numpy(stacked.floor[:, REFERENCE_FRAMES:]).float().repeat_interleave(2, 1) @ warp + colour
+            floor = (
+                torch.from_numpy(stacked.floor[:, REFERENCE_FRAMES:]).float().repeat_interleave(2, 1) @ warp + colour
+            )
         octaves = (stacked.octaves.reshape(size, -1) + stretch + rng.normal(0, 0.05, (size, 1))).astype(np.float32)
         voiced = stacked.voiced.reshape(size, -1)
-        median = np.array([[np.median(o[v] if v.any() else o)] for o, v in zip(octaves[:, :cut], voiced[:, :cut], strict=True)])
+        median = np.array(
+            [[np.median(o[v] if v.any() else o)] for o, v in zip(octaves[:, :cut], voiced[:, :cut], strict=True)]
+        )
 
         # Generated codes wobble at their edges, so the renderer meets some that do.
         wobble = rng.integers(-1, 2, (size, TARGET_FRAMES)) * (rng.random((size, TARGET_FRAMES)) < 0.05)
-        units = np.take_along_axis(stacked.units[:, REFERENCE_FRAMES:], (np.arange(TARGET_FRAMES) + wobble).clip(0, TARGET_FRAMES - 1), 1)
+        units = np.take_along_axis(
+            stacked.units[:, REFERENCE_FRAMES:], (np.arange(TARGET_FRAMES) + wobble).clip(0, TARGET_FRAMES - 1), 1
+        )
         codes = to_codes(units.ravel(), octaves[:, cut:] - median).reshape(size, -1)
         pitch, voicing = torch.from_numpy(octaves), torch.from_numpy(voiced).float()
         return Batch(
-            (_with_noise(envelope[:, :cut], rng), pitch[:, :cut].clone(), voicing[:, :cut].clone(), torch.from_numpy(median)),
+            (
+                _with_noise(envelope[:, :cut], rng),
+                pitch[:, :cut].clone(),
+                voicing[:, :cut].clone(),
+                torch.from_numpy(median),
+            ),
             torch.from_numpy(stacked.units[:, :REFERENCE_FRAMES]).long(),
             torch.from_numpy(codes),
             envelope[:, cut:],

@@ -91,7 +91,9 @@ class Aligner:
             if word.name not in self.known:
                 continue
             # PocketSphinx's slice i is centred on our slice i + 1.
-            words.append([word.name.split("(")[0], self.known[word.name], word.start + 1, word.start + word.duration + 1])
+            words.append(
+                [word.name.split("(")[0], self.known[word.name], word.start + 1, word.start + word.duration + 1]
+            )
             for name, phone in zip(self.known[word.name], word, strict=True):
                 for part, state in enumerate(phone):
                     units[state.start + 1 : state.start + state.duration + 1] = 3 * PHONE_IDS[name] + part

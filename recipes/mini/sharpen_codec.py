@@ -29,7 +29,9 @@ class Critics(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.patches = nn.ModuleList([nn.Conv2d(2, 32, 5, 2, 2), nn.Conv2d(32, 48, 3, 2, 1), nn.Conv2d(48, 64, 3, 2, 1)])
+        self.patches = nn.ModuleList(
+            [nn.Conv2d(2, 32, 5, 2, 2), nn.Conv2d(32, 48, 3, 2, 1), nn.Conv2d(48, 64, 3, 2, 1)]
+        )
         self.patch_head = nn.Conv2d(64, 1, 3, 1, 1)
         self.embed_frame = nn.Linear(4 * BANDS, 128)
         self.embed_unit = nn.Embedding(UNITS, 128)
@@ -41,7 +43,10 @@ class Critics(nn.Module):
         """Each critic's verdicts, and the activations behind them."""
         detail = envelope - F.avg_pool2d(envelope, 5, 1, 2, count_include_pad=False)
         both = torch.stack([(envelope + 7) / 3, 2 * detail], -1)
-        patch, frame = both.permute(0, 3, 1, 2), self.embed_frame(both.reshape(len(both), -1, 4 * BANDS)) + self.embed_unit(units)
+        patch, frame = (
+            both.permute(0, 3, 1, 2),
+            self.embed_frame(both.reshape(len(both), -1, 4 * BANDS)) + self.embed_unit(units),
+        )
         activations = []
         for convolution, block in zip(self.patches, self.blocks, strict=True):
             patch, frame = F.leaky_relu(convolution(patch), 0.2), block(frame)
@@ -61,7 +66,8 @@ def contest(codec: CodecNetwork, critics: Critics, batch: Batch, noise: Tensor) 
     return losses | {
         "critics": 0.5 * sum((v[:JUDGED] - 1).square().mean() + v[JUDGED:].square().mean() for v in verdicts),
         "fooling": 0.15 * sum((verdict - 1).square().mean() for verdict in fooled),
-        "matching": 0.1 * sum((x - truth).abs().mean() / truth.abs().mean() for x, truth in zip(imitations, truths, strict=True)),
+        "matching": 0.1
+        * sum((x - truth).abs().mean() / truth.abs().mean() for x, truth in zip(imitations, truths, strict=True)),
     }
 
 

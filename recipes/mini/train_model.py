@@ -34,7 +34,9 @@ def draw_batch(data: LineData, model: MiniModel, rng: np.random.Generator) -> tu
         # Cells far beyond anything known are close to chance, and are never the next to be revealed.
         cells = np.arange(block_size)
         distance = cells - np.maximum.accumulate(np.where(masked, -1, cells), 1)
-        examples.append(example._replace(weights=example.weights / torch.from_numpy(1 + (distance.ravel() / 5) ** 2).float()))
+        examples.append(
+            example._replace(weights=example.weights / torch.from_numpy(1 + (distance.ravel() / 5) ** 2).float())
+        )
         tokens = np.pad(line.spoken, (0, masked.size - len(line.spoken)), mode="edge").clip(0, len(line.tokens) - 1)
         spoken.append(torch.from_numpy(tokens))
         texts.append(layout.text_start + torch.arange(len(line.tokens) + 1))

@@ -94,7 +94,9 @@ class CodecNetwork(nn.Module):
         slices = torch.cat([(envelope - mean) / 3, 3 * (octaves - median)[..., None], voiced[..., None]], -1)
         frames = slices.reshape(len(slices), -1, 2 * _SLICE)
         overall = torch.cat([(mean[:, 0] + 7) / 3, 2 * (median - 7.3)], -1)
-        heard = self.listener(self.embed_slices(torch.cat([frames, overall[:, None].expand(-1, frames.shape[1], -1)], -1)))
+        heard = self.listener(
+            self.embed_slices(torch.cat([frames, overall[:, None].expand(-1, frames.shape[1], -1)], -1))
+        )
         both = torch.cat([heard, frames], -1)
         summary = (self.summarise(both) * (weight[:, ::2] + weight[:, 1::2])).sum(1)
         style = self.style(torch.cat([summary, overall, spread - 2], -1))

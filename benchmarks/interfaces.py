@@ -1,0 +1,84 @@
+"""Times a short and a long text through Python, the command line and the page: `python -m benchmarks.interfaces`."""
+
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+from rich.console import Console
+from rich.table import Table
+
+import dllm_tts
+from benchmarks.browser import SPY, chromium, studio
+from benchmarks.common import SENTENCES, machine
+from dllm_tts.voices import examples
+
+TEXTS = {"20 words": SENTENCES[0], "800 words": " ".join(SENTENCES * 4)}
+REPEATS = 3
+Row = tuple[str, float, str]
+
+
+def python() -> Iterator[Row]:
+    tts = dllm_tts.load()
+    for example in examples().values():
+        started = time.perf_counter()
+        voice = tts.voice(example.path, example.transcript)
+        yield "Python: prepare a voice from about 7 s", 1000 * (time.perf_counter() - started), "ms"
+    for size, text in list(TEXTS.items()) * REPEATS:
+        totals = tts.speak(text, voice).trace.totals
+        yield f"Python, {size}: first audio", 1000 * totals.first_audio_s, "ms"
+        yield f"Python, {size}: all of it", 1000 * totals.elapsed_s, "ms"
+
+
+def command_line() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        for size, text in list(TEXTS.items()) * REPEATS:
+            started = time.perf_counter()
+            command = [sys.executable, "-m", "dllm_tts", "speak", text, "-o", f"{folder}/out.wav"]
+            subprocess.run(command, check=True, capture_output=True)
+            yield f"Command line, {size}: start to exit", 1000 * (time.perf_counter() - started), "ms"
+
+
+def page() -> Iterator[Row]:
+    with chromium() as browser:
+        for _ in range(REPEATS):
+            tab = browser.new_page()
+            tab.add_init_script(SPY)
+            started = time.perf_counter()
+            with studio() as served:
+                tab.goto(served.url)
+                tab.wait_for_function("window.dllmStudio")
+                yield "Page: `python app.py` to drawn and ready", 1000 * (time.perf_counter() - started), "ms"
+                for size, text in TEXTS.items():
+                    tab.get_by_label("Text", exact=True).fill(text)
+                    tab.wait_for_timeout(1000)
+                    tab.evaluate("scheduled.length = 0")
+                    tab.get_by_role("button", name="Speak").click()
+                    tab.wait_for_function("scheduled.length")
+                    yield f"Page, {size}: click to first audio", tab.evaluate("scheduled[0].at - clickedAt"), "ms"
+                    tab.wait_for_selector("#download:enabled", timeout=120_000)
+                    yield f"Page, {size}: click to download", tab.evaluate("performance.now() - clickedAt"), "ms"
+                    tab.get_by_role("button", name="Stop").click()
+                status = Path(f"/proc/{served.process.pid}/status")
+                if status.exists() and (peak := re.search(r"VmHWM:\s*(\d+)", status.read_text())):
+                    yield "Page: the server's peak memory", int(peak[1]) / 1000, "MB"
+            tab.close()
+
+
+def main() -> None:
+    results: dict[tuple[str, str], list[float]] = {}
+    for interface in (python, command_line, page):
+        for name, value, unit in interface():
+            results.setdefault((name, unit), []).append(value)
+    table = Table("Measure", "Median", caption=machine())
+    for (name, unit), values in results.items():
+        table.add_row(name, f"{median(values):,.0f} {unit}")
+    Console().print(table)
+
+
+if __name__ == "__main__":
+    main()
