@@ -21,9 +21,7 @@ SPY = """
 window.scheduled = [];
 const start = AudioBufferSourceNode.prototype.start;
 AudioBufferSourceNode.prototype.start = function (when) {
-  const status = document.querySelector(".live .status").textContent;
-  const saved = !!document.querySelector("#result:not(:has(.empty))");
-  window.scheduled.push({ when, status, saved, at: performance.now(), buffer: this.buffer });
+  window.scheduled.push({ when, at: performance.now(), buffer: this.buffer });
   return start.call(this, when);
 };
 addEventListener("click", () => { window.clickedAt = performance.now() }, true);

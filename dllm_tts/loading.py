@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from lzma import LZMAError
 from pathlib import Path
 from typing import TypeVar
 
@@ -46,7 +47,7 @@ def load(
         codec = MiniCodec(_fill(CodecNetwork(), folder / "codec.safetensors").to(place))
         lexicon = Lexicon(folder / "lexicon.txt.xz", _fill(Speller(), folder / "speller.safetensors").guess)
         defaults = Settings(**config["defaults"])
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError, LZMAError) as error:
         cause = " ".join(str(error).split())[:200]
         raise ModelError(f"{model} is not a whole dllm-tts checkpoint ({cause}).") from error
     return TTS(Path(model).name or folder.resolve().name, network.to(place, precision), codec, lexicon, defaults)

@@ -19,7 +19,7 @@ def read_audio(path: str | os.PathLike[str]) -> tuple[np.ndarray, int]:
         # A file object and no protocols: a playlist that poses as a clip cannot name other files or addresses.
         with (
             open(path, "rb") as file,
-            av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore") as container,
+            av.open(file, "r", options={"protocol_whitelist": "none"}) as container,
         ):
             if not container.streams.audio:
                 raise AudioError(f"“{name}” has no sound track.")
@@ -32,7 +32,7 @@ def read_audio(path: str | os.PathLike[str]) -> tuple[np.ndarray, int]:
 
 def _decode(container: av.container.InputContainer, name: str) -> tuple[np.ndarray, int]:
     stream = container.streams.audio[0]
-    rate = min(stream.rate or HIGHEST_RATE, HIGHEST_RATE)
+    rate = min(stream.cctx.rate or HIGHEST_RATE, HIGHEST_RATE)
     resampler = av.AudioResampler("fltp", rate=rate)
     pieces, length = [], 0
     for frame in container.decode(stream):

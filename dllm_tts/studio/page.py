@@ -60,7 +60,7 @@ def build(tts: TTS) -> gr.Blocks:
                     rate=tts.sample_rate,
                 )
                 result = gr.Audio(label="Result", interactive=False, editable=False, buttons=[], elem_id="result")
-                download = gr.DownloadButton("Download WAV", interactive=False, size="md")
+                download = gr.DownloadButton("Download WAV", interactive=False, size="md", elem_id="download")
         gr.HTML(static("footer.html"), padding=False)
 
         quiet = {"show_progress": "hidden", "api_visibility": "private", "queue": False}

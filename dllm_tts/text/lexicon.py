@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from dllm_tts.text.homographs import homograph
 from dllm_tts.text.phones import VOWELS
 
 # Capitals that are said letter by letter although the dictionary knows them as words.
@@ -23,10 +24,16 @@ class Lexicon:
         shouted = len(words) > 2 and sentence.isupper()
         spoken = [(word, self._phones(word.rstrip(",;:.?!"), shouted)) for word in words]
         spoken = [(word, phones) for word, phones in spoken if phones]
+        lower = [word.lower() for word, _ in spoken]
         for index, (word, _) in enumerate(spoken):
             following = spoken[index + 1][1] if index + 1 < len(spoken) else []
-            if word.lower() == "the" and following:
-                spoken[index] = word, ["DH", "IY0" if following[0][:2] in VOWELS else "AH0"]
+            before_vowel = bool(following) and following[0][:2] in VOWELS
+            if phones := homograph(lower, index):
+                spoken[index] = word, phones
+            elif lower[index] == "the" and following:
+                spoken[index] = word, ["DH", "IY0" if before_vowel else "AH0"]
+            elif re.fullmatch(r"to\W", lower[index]) or (lower[index] == "to" and before_vowel):
+                spoken[index] = word, ["T", "UW1"]
             elif re.fullmatch(r"[Aa]\W", word) or (word == "A" and index and not shouted):
                 spoken[index] = word, self._letters("a")
         return spoken

@@ -27,6 +27,7 @@ _ADDRESS_MARKS = {".": "dot", "/": "slash", "-": "dash", "_": "underscore", "@":
 _ADDRESS = re.compile(
     r"(?<![\w.@-])(?:https?://)?((?:[\w.+-]{1,64}@)?(?:[\w-]{1,63}\.){1,8}(?:com|org|net|edu|gov|io|ai|co|uk|dev)\b(?:/[\w./-]*\w)?)/?"
 )
+_BREAK = re.compile(r"\n\n|\n(?=[-*] |\d\d?[.)] +[A-Z])")
 
 
 class Reading(NamedTuple):
@@ -40,8 +41,8 @@ def normalise(text: str) -> Reading:
     if len(text) > MOST_CHARACTERS:
         raise TextError(f"The text has {len(text):,} characters; the most for one request is {MOST_CHARACTERS:,}.")
     plain, dropped = _to_ascii(text)
-    # A blank line ends a sentence; a single line break is only a wrap.
-    paragraphs = (_read(" ".join(part.split())) for part in re.split(r"\n\s*\n", "\n".join(plain.splitlines())))
+    # A blank line or a list's next item ends a sentence; a single line break is only a wrap.
+    paragraphs = (_read(" ".join(part.split())) for part in _BREAK.split("\n".join(map(str.strip, plain.splitlines()))))
     reading = " ".join(part for part in paragraphs if part)
     if not reading:
         raise TextError("There is nothing to say: the text has no words.")
@@ -78,8 +79,10 @@ def _read(text: str) -> str:
     text = re.sub(
         r"\b[A-Za-z](?:\.[A-Za-z])+\b(?:\.(?= [a-z]|,))?", lambda m: "-".join(re.findall(r"\w", m[0].upper())), text
     )
-    text = re.sub(r"\b([B-HJ-Z])\.(?= [A-Z])", r"\1", text)  # an initial
-    text = re.sub(r" -+ |--+|[()]|\.{2,}(?= ?[a-z])", ", ", text)
+    text = re.sub(
+        r"\b([B-HJ-Z])\.(?= (?!(?:I|A|It|The|Then|He|She|We|They|You|This|That|But|And)\b(?!\.))[A-Z])", r"\1", text
+    )  # an initial
+    text = re.sub(r" -+ |--+|[()]|(?<!\.)\.{2,}(?=[\"']? ?[a-z])", ", ", text)
     text = re.sub(r"(?<![A-Za-z])['-]|['-](?![A-Za-z])|[^A-Za-z',;:.?!-]", " ", text)
     # Of several marks in a row the strongest counts, and a paragraph ends as a sentence does.
     text = re.sub(

@@ -20,6 +20,17 @@ _UNITS = {
 }  # fmt: skip
 
 
+_ROMAN = {
+    "X" * (number // 10) + ["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"][number % 10]: number
+    for number in range(1, 40)
+}
+_COUNTED = frozenset("act appendix article book chapter part phase scene section stage type volume war".split())
+_RANKED = frozenset(
+    "Alexander Benedict Charles Edward Elizabeth Frederick George Henry James John Leo Louis Napoleon Nicholas Paul "
+    "Peter Philip Pius Richard William".split()
+)
+
+
 def _words(number: int, form: str = "cardinal") -> str:
     return re.sub(r",| and(?= )", "", num2words(number, to=form))
 
@@ -74,11 +85,17 @@ _RULES: list[tuple[str, Callable[..., str]]] = [
     (rf"\b(0?[1-9]|1[0-2])/{_DAY}/(\d{{4}})\b", _date),
     (rf"\b{_DAY}/(0?[1-9]|1[0-2])/(\d{{4}})\b", lambda day, month, year: _date(month, day, year)),
     (r"\(?\b((?:\d{3}\)?[- ])?\d{3}-\d{4})\b", lambda phone: ", ".join(map(_digits, re.findall(r"\d+", phone)))),
+    (r"(?<=[$£€])\.(\d+)", lambda cents: f"0.{cents}"),
     (r"(?<![\w.,-])-(?=[$£€]?\.?\d)", lambda: "minus"),
     (rf"([$£€]) ?({_NUMBER})(?: ?((?i:thousand|million|billion|trillion|bn|[kmb]))\b)?", _money),
     (rf"(?<![\d,])({_NUMBER}) ?([$£€])", lambda amount, sign: _money(sign, amount, None)),
     (r"\b(1[0-2]|0?[1-9])(?:[:.]([0-5]\d))? ?([apAP])\.?[mM]\b(?:\.(?= [a-z]|,))?", _time),
+    (
+        r"\b(\d\d?):([0-5]\d):([0-5]\d)\b",
+        lambda hour, minute, second: f"{_time(hour, minute)} and {int(second)} seconds",
+    ),
     (r"\b([01]?\d|2[0-3]):([0-5]\d)\b", _time),
+    (r"\b(\d)' ?(\d\d?)(?:\"|'')", lambda feet, inches: f"{feet} foot {inches}"),
     (rf"\b(?:[Tt]he )?{_DAY}(?:st|nd|rd|th)? (?:of )?{_MONTH}\b", lambda day, month: f"the {_ordinal(day)} of {month}"),
     (rf"\b{_MONTH} {_DAY}\b(?![.,]\d)", lambda month, day: f"{month} {_ordinal(day)}"),
     (r"\b(\d{1,3}(?:,\d{3}){1,3}|\d{1,9})(?i:st|nd|rd|th)\b", _ordinal),
@@ -88,7 +105,7 @@ _RULES: list[tuple[str, Callable[..., str]]] = [
     ),
     (r"\b([1-9])/([2-9]|10)\b", _fraction),
     (r"(?<=\d)-(?=\d)", lambda: "to"),
-    (r"\b(\d{1,4}(?:\.\d{1,4}){2,})\b", lambda version: " point ".join(map(_number, version.split(".")))),
+    (r"(?<!\d)(\d{1,4}(?:\.\d{1,4}){2,})\b", lambda version: " point ".join(map(_number, version.split(".")))),
     (
         rf"(?<![\d,])({_NUMBER}) ?({'|'.join(_UNITS)})(?!\w)",
         lambda n, unit: f"{_number(n)} {_UNITS[unit].format('s' * (n != '1'))}",
@@ -99,8 +116,20 @@ _RULES: list[tuple[str, Callable[..., str]]] = [
 ]
 
 
+def _roman(match: re.Match[str]) -> str:
+    """After a heading word a numeral counts; after a name it ranks. A lone letter after a name is left alone."""
+    name, numeral = match.groups()
+    number = _ROMAN[numeral]
+    if name.lower() in _COUNTED and (
+        numeral != "I" or not re.match(r"'| [a-z]", match.string[match.end() :][:2]) or name == "War"
+    ):
+        return f"{name} {_words(number)}"
+    return f"{name} the {_words(number, 'ordinal')}" if len(numeral) > 1 and name in _RANKED else match[0]
+
+
 def read_numbers(text: str) -> str:
     """`text` with no digit left in it."""
+    text = re.sub(rf"\b([A-Z][A-Za-z]+) ({'|'.join(_ROMAN)})\b", _roman, text)
     if re.search(r"\d", text):
         for pattern, read in _RULES:
             text = re.sub(pattern, lambda match: f" {read(*match.groups())} ", text)  # noqa: B023

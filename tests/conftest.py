@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+import soundfile
+from hypothesis import settings
+
+import dllm_tts
+from dllm_tts.voices import examples
+
+settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def tts():
+    return dllm_tts.load("mini")
+
+
+@pytest.fixture(scope="session")
+def voice(tts):
+    return tts.voice("alder")
+
+
+@pytest.fixture(scope="session")
+def recording():
+    """An example's samples, at 16 kHz."""
+    return soundfile.read(examples()["alder"].path, dtype="float32")[0]
+
+
+@pytest.fixture(scope="session")
+def bad_clips(tmp_path_factory, recording):
+    """Each bad clip's path, under the words that its refusal must hold."""
+    folder = tmp_path_factory.mktemp("bad")
+    (folder / "notes.wav").write_text("This is not a sound. " * 200)
+    soundfile.write(folder / "zeros.wav", np.zeros(48_000), 16_000)
+    soundfile.write(folder / "short.wav", recording[16_000:20_800], 16_000)
+    return {"not audio": folder / "notes.wav", "is silent": folder / "zeros.wav", "0.3 s long": folder / "short.wav"}

@@ -1,0 +1,176 @@
+"""The mask, the objective and the decoding rule."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dllm_tts import Committed, Revealed, Settings
+from dllm_tts.diffusion.loop import Job
+from dllm_tts.diffusion.rules import propose, select
+from dllm_tts.diffusion.staircase import Slots, staircase
+from dllm_tts.models.backbone import BackboneConfig
+from dllm_tts.models.mini import CODES, Layout, MiniModel
+from dllm_tts.runtime.cached import CachedBlocks
+from dllm_tts.training.objective import collate, draw_mask, make_example, masked_loss, read_both_copies
+from dllm_tts.training.trainer import Schedule, Trainer
+
+DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.backends.mps.is_available()]
+
+
+def tiny():
+    torch.manual_seed(0)
+    return MiniModel(BackboneConfig(width=32, layers=2, heads=2, hidden=48))
+
+
+def layout(seed):
+    rng = np.random.default_rng(seed)
+    return Layout(rng.integers(100, size=4 + seed), rng.integers(CODES, size=9 + 5 * seed), rng.integers(100, size=12))
+
+
+@pytest.fixture(scope="module")
+def mask():
+    """Three blocks of four, as `[query copy, block, cell, key copy, block, cell]`; copy 0 is the noised one."""
+    place = torch.arange(12).repeat(2)
+    slots = Slots(place, place // 4, torch.arange(24) < 12)
+    return staircase(slots, slots).reshape(2, 3, 4, 2, 3, 4)
+
+
+def test_a_noised_block_sees_all_of_itself_and_no_other_noise(mask):
+    for block in range(3):
+        for other in range(3):
+            assert (mask[0, block, :, 0, other] == (block == other)).all()
+    assert not mask[1, :, :, 0].any()
+
+
+def test_any_block_sees_the_clean_blocks_before_it_and_none_after(mask):
+    for block in range(3):
+        assert mask[:, block, :, 1, :block].all()
+        assert not mask[:, block, :, 1, block + 1 :].any()
+        assert not mask[0, block, :, 1, block].any()
+
+
+def test_a_clean_block_sees_itself_causally(mask):
+    for block in range(3):
+        assert torch.equal(mask[1, block, :, 1, block], torch.ones(4, 4, dtype=torch.bool).tril())
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("block_size", [4, 32])
+def test_training_logits_equal_cached_decoding_logits(block_size, device):
+    model, rng = tiny(), np.random.default_rng(0)
+    lines = [rng.integers(CODES, size=length) for length in (70, 37)]
+    masks = [draw_mask(rng, len(codes) // block_size + 1, block_size) for codes in lines]
+    examples = [make_example(model, layout(i), lines[i], masks[i]) for i in range(2)]
+    batch = collate(examples)
+    model.to(device)
+    trained = model.head(read_both_copies(model, type(batch)(*(field.to(device) for field in batch)))[0])
+    cells = np.arange(block_size)
+    for index, example in enumerate(examples):
+        denoiser = CachedBlocks(model, layout(index), block_size)
+        noised, clean = (ids.numpy().reshape(-1, block_size) for ids in (example.noised_ids, example.targets))
+        for block in range(len(clean)):
+            for _ in range(2):  # a block's first step also stores the block before it
+                expected = trained[index, block * block_size : (block + 1) * block_size]
+                torch.testing.assert_close(denoiser.logits(noised[block], cells), expected, atol=1e-4, rtol=0)
+            denoiser.commit(clean[block])
+
+
+def test_every_position_after_the_codes_is_eos_and_only_masked_cells_count():
+    model, masked = tiny(), draw_mask(np.random.default_rng(1), 2, 8)
+    example = make_example(model, layout(0), np.arange(11), masked)
+    assert example.targets.tolist() == [*range(11), *[model.eos_id] * 5]
+    assert torch.equal(example.weights > 0, example.noised_ids == model.mask_id)
+
+
+def test_resumed_training_equals_uninterrupted_training(tmp_path):
+    def train(folder, stop_at=None):
+        trainer = Trainer(model := tiny(), Schedule(12, 1e-2, warmup_steps=2, save_every=4), tmp_path / folder)
+        losses = []
+
+        def objective(rng):
+            if trainer.step == stop_at:
+                raise KeyboardInterrupt
+            batch = collate([make_example(model, layout(0), np.arange(20) // 5, draw_mask(rng, 3, 8))])
+            losses.append(masked_loss(model.head(read_both_copies(model, batch)[0]), batch.targets, batch.weights))
+            return {"codes": losses[-1]}
+
+        trainer.fit(objective, bf16=False)
+        return trainer.average.state_dict(), losses
+
+    whole, losses = train("whole")
+    assert losses[-1] < 0.7 * losses[0]
+    with pytest.raises(KeyboardInterrupt):
+        train("cut", stop_at=6)
+    resumed, rest = train("cut")
+    assert len(rest) == 8
+    torch.testing.assert_close(resumed, whole, atol=1e-6, rtol=0)
+
+
+class Scripted:
+    """A denoiser that wants `script`, with a fixed probability."""
+
+    mask_id, eos_id, most_frames = 11, 10, 24
+
+    def __init__(self, script, probability):
+        self.script, self.probability, self.start = np.array(script + [self.eos_id] * 200), probability, 0
+
+    def logits(self, canvas, cells):
+        probabilities = torch.full((len(cells), 11), (1 - self.probability) / 10)
+        probabilities[range(len(cells)), self.script[self.start + cells]] = self.probability
+        return probabilities.log()
+
+    def commit(self, canvas):
+        self.start += len(canvas)
+
+
+def decode(denoiser, **settings):
+    job, events = Job(denoiser, Settings(**settings), np.random.default_rng(0)), []
+    while job.reason is None:
+        events += job.advance()
+    codes = [code for event in events if isinstance(event, Committed) for code in event.codes]
+    return [event for event in events if isinstance(event, Revealed)], codes, job.reason
+
+
+def test_a_sure_block_stops_early_and_eos_ends_the_stream():
+    steps, codes, reason = decode(Scripted(list(range(10)), 0.9), block_size=8)
+    assert (len(steps), codes, reason) == (2, list(range(10)), "eos")
+    assert not any(forced for step in steps for forced in step.forced)
+
+
+def test_an_unsure_block_is_forced_to_finish_in_time():
+    steps, codes, _ = decode(Scripted([3] * 7, 0.3), block_size=8, steps=4)
+    assert [step.forced for step in steps] == [(True, True)] * 4
+    assert codes == [3] * 7
+
+
+def test_a_stream_that_never_ends_is_cut_and_says_so():
+    assert decode(Scripted([1] * 100, 0.9), block_size=8)[1:] == ([1] * 24, "length")
+
+
+@given(
+    st.lists(st.floats(0, 1), min_size=1, max_size=40),
+    st.integers(1, 20),
+    st.floats(0, 1),
+    st.sampled_from(["confidence", "position"]),
+)
+def test_a_step_reveals_every_sure_cell_and_enough_to_finish(confidence, steps, threshold, order):
+    settings, left = Settings(steps=steps, threshold=threshold, order=order), np.array(confidence)
+    for step in range(steps):
+        chosen, forced = select(left, step, settings)
+        assert set(chosen[~forced]) == set(np.flatnonzero(left > threshold))
+        rest = np.delete(left, chosen)
+        assert order == "position" or not len(rest) or rest.max() <= left[chosen].min()
+        if not len(left := rest):
+            break
+    assert not len(left)
+
+
+@pytest.mark.parametrize(("temperature", "share"), [(0, 1.0), (0.5, 0.64 / 0.68), (1, 0.8)])
+def test_codes_are_drawn_with_the_tempered_probabilities(temperature, share):
+    logits = torch.tensor([[0.0, 0.2, 0.8, 0.0]]).log().expand(20_000, -1)
+    codes, confidence = propose(logits, temperature, np.random.default_rng(0))
+    assert set(codes) <= {1, 2}
+    assert np.mean(codes == 2) == pytest.approx(share, abs=0.01)
+    np.testing.assert_allclose(confidence, np.where(codes == 2, 0.8, 0.2), atol=1e-6)

@@ -1,0 +1,103 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dllm_tts.errors import TextError
+from dllm_tts.models.frontend import MOST_TOKENS, lines
+from dllm_tts.models.tokens import MARK_IDS
+from dllm_tts.text.normalise import MOST_CHARACTERS, normalise
+
+READINGS = {
+    "It costs $1,204.50.": "It costs one thousand two hundred four dollars and fifty cents.",
+    "Just $.50 or £1, not €5m": "Just fifty cents or one pound, not five million euros.",
+    "Due 3 March 2031 at 7:05 pm.": "Due the third of March twenty thirty-one at seven oh five P-M.",
+    "It was -5°C on May 2": "It was minus five degrees Celsius on May second.",
+    "50% off in the 1990s": "fifty percent off in the nineteen nineties.",
+    "Get v1.2.3, or call 555-0123": "Get v one point two point three, or call five five five, zero one two three.",
+    "At 10:30:15 she was 5'11\"": "At ten thirty and fifteen seconds she was five foot eleven.",
+    "Henry VIII missed World War I and Chapter IV.": "Henry the eighth missed World War one and Chapter four.",
+    "The Book I read": "The Book I read.",
+    "Dr. Smith met Mrs. Jones on Baker St. at noon.": "Doctor Smith met Missus Jones on Baker Street at noon.",
+    "J. R. Hart lives in the U.S. now": "J R Hart lives in the U-S now.",
+    "Try Plan B. It works.": "Try Plan B. It works.",
+    "“Well—I don’t know…” she said.": "Well, I don't know, she said.",
+    "See https://example.com/a-b": "See example dot com slash a dash b.",
+    "José Müller’s café": "Jose Muller's cafe.",
+    "hard\r\nwrapped\r\n \r\nnext": "hard wrapped. next.",
+    "Buy:\n- eggs\n- milk": "Buy. eggs. milk.",
+    "1. Wash\n2. Dry": "one. Wash. two. Dry.",
+}
+
+
+@pytest.mark.parametrize(("typed", "read"), READINGS.items())
+def test_text_is_read_as_a_person_would(typed, read):
+    assert normalise(typed).text == read
+
+
+@pytest.mark.parametrize(
+    ("sentence", "word", "phones"),
+    [
+        ("KEEP THE GATE SHUT", "GATE", "G EY T"),
+        ("The GPT called NASA", "GPT", "JH IY P IY T IY"),
+        ("The GPT called NASA", "NASA", "N AE S AH"),
+        ("Tell US officials", "US", "Y UW EH S"),
+        ("the apple", "the", "DH IY"),
+        ("The wind blew", "wind", "W IH N D"),
+        ("Wind the clock", "Wind", "W AY N D"),
+        ("Please close it", "close", "K L OW Z"),
+        ("a close call", "close", "K L OW S"),
+        ("We live here", "live", "L IH V"),
+        ("a live show", "live", "L AY V"),
+        ("I have read it", "read", "R EH D"),
+        ("I will read it", "read", "R IY D"),
+        ("a blorfing noise", "blorfing", "B L AO R F IH NG"),
+    ],
+)
+def test_words_get_the_right_sounds(tts, sentence, word, phones):
+    spoken = {text.rstrip("."): sounds for text, sounds in tts.lexicon.pronounce(normalise(sentence).text)}
+    assert " ".join(sound.rstrip("012") for sound in spoken[word]) == phones
+
+
+def test_what_is_dropped_is_reported():
+    assert normalise("Nice 😀 work") == ("Nice work.", "😀")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("", "nothing to say"), ("?!…", "nothing to say"), ("明天会下雨。", "明天会下雨"), (None, "string")],
+)
+def test_unspeakable_text_is_refused_by_cause(text, cause):
+    with pytest.raises(TextError, match=cause):
+        normalise(text)
+
+
+def test_text_past_the_limit_is_refused():
+    with pytest.raises(TextError, match="200,000"):
+        normalise("a" * (MOST_CHARACTERS + 1))
+
+
+@given(st.text() | st.text("0123456789 ,.:/-$%'\"apmIVXst\n"))
+def test_any_text_is_refused_or_becomes_lines_that_fit(tts, text):
+    try:
+        reading = normalise(text).text
+    except TextError:
+        return
+    assert re.fullmatch(r"[A-Za-z][A-Za-z' ,;:.?!-]*[.?!]", reading)
+    spoken = list(lines(reading, tts.lexicon))
+    assert spoken
+    assert all(len(line.tokens) > 2 for line in spoken)
+
+
+@given(st.lists(st.sampled_from("and river because extraordinary of light, stone".split()), min_size=1, max_size=300))
+def test_an_endless_sentence_keeps_every_word_once_and_in_order(tts, words):
+    reading = normalise(" ".join(words)).text
+    spoken = list(lines(reading, tts.lexicon))
+    assert " ".join(line.text for line in spoken) == reading
+    assert max(len(line.tokens) for line in spoken) <= MOST_TOKENS + 2
+
+
+def test_only_a_yes_or_no_question_is_marked_to_rise(tts):
+    endings = [line.tokens[-1] for line in lines("Is it far? Where is it?", tts.lexicon)]
+    assert endings == [MARK_IDS["?"], MARK_IDS["."]]
