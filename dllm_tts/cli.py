@@ -26,6 +26,9 @@ BlockSize = Annotated[int | None, typer.Option(help="Frames in a block.")]
 Threshold = Annotated[float | None, typer.Option(help="Codes surer than this are revealed at once.")]
 Temperature = Annotated[float | None, typer.Option(help="0 takes the likeliest code, as in the paper.")]
 Order = Annotated[str | None, typer.Option(help="Which cells are forced first: confidence or position.")]
+FollowText = Annotated[
+    bool | None, typer.Option("--follow-text/--no-follow-text", help="Keep the codes to the text's sounds.")
+]
 
 
 @app.command()
@@ -43,6 +46,7 @@ def speak(
     threshold: Threshold = None,
     temperature: Temperature = None,
     order: Order = None,
+    follow_text: FollowText = None,
     speed: Annotated[float | None, typer.Option(help="1 is the voice's own pace.")] = None,
     trace: Annotated[Path | None, typer.Option(help="Save every step as JSON.")] = None,
     figure: Annotated[Path | None, typer.Option(help="Save the heatmaps as .png, .svg or .pdf.")] = None,
@@ -64,7 +68,9 @@ def speak(
     chosen = None if voice is None else open_voice(voice, transcript)
 
     settings = {"steps": steps, "block_size": block_size, "threshold": threshold, "temperature": temperature}
-    stream = dllm_tts.load(model, device).stream(words, chosen, seed=seed, order=order, speed=speed, **settings)
+    stream = dllm_tts.load(model, device).stream(
+        words, chosen, seed=seed, order=order, follow_text=follow_text, speed=speed, **settings
+    )
     events, console = [], Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task("Speaking", total=length)
@@ -134,6 +140,7 @@ def evaluate(
     threshold: Threshold = None,
     temperature: Temperature = None,
     order: Order = None,
+    follow_text: FollowText = None,
 ) -> None:
     """Measure intelligibility, likeness and quality."""
     import numpy as np
@@ -146,7 +153,7 @@ def evaluate(
         check_writable(json_path)
     tts, seeds = dllm_tts.load(model, device), iter(range(seed, seed + len(pairs)))
     settings = {"steps": steps, "block_size": block_size, "threshold": threshold, "temperature": temperature}
-    chosen = asdict(tts.defaults.changed(order=order, **settings))
+    chosen = asdict(tts.defaults.changed(order=order, follow_text=follow_text, **settings))
 
     def clone(pair: Pair) -> tuple[np.ndarray, int]:
         voice = tts.voice(pair.prompt, pair.transcript if transcripts else None)

@@ -89,6 +89,7 @@ def _draw(axes: "Axes", steps: list[Revealed], size: int, rows: int) -> None:
         image[step.step, step.cells] = colours
     axes.imshow(image, aspect="auto", interpolation="nearest", extent=(0.5, size + 0.5, rows + 0.5, 0.5))
     forced = np.array([(cell, s.step) for s in steps for cell, was in zip(s.cells, s.forced, strict=True) if was])
-    axes.scatter(*(forced.reshape(-1, 2).T + 1), s=4, c="white", linewidths=0)
+    cells, rows_at = forced.reshape(-1, 2).T + 1
+    axes.scatter(cells, rows_at, s=4, c="white", linewidths=0)
     axes.locator_params(integer=True, nbins=4)
     axes.spines[:].set_visible(False)

@@ -20,7 +20,7 @@ from dllm_tts.diffusion.settings import Settings, check
 from dllm_tts.diffusion.trace import Trace
 from dllm_tts.errors import TextError
 from dllm_tts.models.frontend import Line, lines
-from dllm_tts.models.mini import Layout, MiniModel, shorten_prompt
+from dllm_tts.models.mini import Layout, MiniModel, chain, shorten_prompt
 from dllm_tts.runtime.cached import CachedBlocks
 from dllm_tts.text.lexicon import Lexicon
 from dllm_tts.text.normalise import Reading, normalise
@@ -132,8 +132,9 @@ class TTS:
     ) -> tuple[Job, StreamingDecoder]:
         for_codes, for_sound = rng.spawn(2)
         denoiser = CachedBlocks(self.model, Layout(prompt.transcript, prompt.codes, line.tokens), settings.block_size)
+        job = Job(denoiser, settings, for_codes, segment, chain(line.tokens) if settings.follow_text else None)
         decoding = self.codec.decoding(prompt.encoding, for_sound, settings.speed)
-        return Job(denoiser, settings, for_codes, segment), StreamingDecoder(decoding)
+        return job, StreamingDecoder(decoding)
 
 
 class _Clock:

@@ -40,7 +40,10 @@ def test_errors_are_counted_in_words_and_characters():
 
 
 def test_error_rates_are_pooled_and_intervals_resample_whole_speakers():
-    short, long = Row("a", "1", "", "", 2, 1, 8, 2, 0.7, True, 3.0), Row("b", "2", "", "", 18, 0, 92, 0, 0.9, False, 4.0)
+    short, long = (
+        Row("a", "1", "", "", 2, 1, 8, 2, 0.7, True, 3.0),
+        Row("b", "2", "", "", 18, 0, 92, 0, 0.9, False, 4.0),
+    )
     scores = summarise([short] * 50 + [long] * 50)
     assert scores["wer"] == pytest.approx((0.05, 0, 0.5))
     assert scores["cer"].value == pytest.approx(0.02)

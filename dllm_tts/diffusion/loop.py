@@ -7,8 +7,9 @@ from typing import Literal, Protocol
 import numpy as np
 from torch import Tensor
 
+from dllm_tts.diffusion.chain import Chain
 from dllm_tts.diffusion.events import Committed, Revealed
-from dllm_tts.diffusion.rules import propose, select
+from dllm_tts.diffusion.rules import propose, propose_along, select
 from dllm_tts.diffusion.settings import Settings
 
 
@@ -32,6 +33,7 @@ class Job:
     settings: Settings
     rng: np.random.Generator
     segment: int = 0
+    chain: Chain | None = None  # if given, the codes keep to it
     block: int = 0
     step: int = 0
     reason: Literal["eos", "length"] | None = None  # why it ended, once it has
@@ -43,11 +45,16 @@ class Job:
     def advance(self) -> Iterator[Revealed | Committed]:
         """Takes one step, which is one forward pass."""
         masked = np.flatnonzero(self.canvas == self.denoiser.mask_id)
-        codes, confidence = propose(self.denoiser.logits(self.canvas, masked), self.settings.temperature, self.rng)
+        logits, temperature = self.denoiser.logits(self.canvas, masked), self.settings.temperature
+        if self.chain is None:
+            codes, confidence = propose(logits, temperature, self.rng)
+        else:
+            codes, confidence = propose_along(self.chain, logits, self.canvas, masked, temperature, self.rng)
         chosen, forced = select(confidence, self.step, self.settings)
         self.canvas[masked[chosen]] = codes[chosen]
         columns = masked[chosen], codes[chosen], confidence[chosen].astype(float).round(4), forced
-        yield Revealed(self.segment, self.block, self.step, *(tuple(column.tolist()) for column in columns))
+        cells, revealed, probabilities, were_forced = (tuple(column.tolist()) for column in columns)
+        yield Revealed(self.segment, self.block, self.step, cells, revealed, probabilities, were_forced)
         self.step += 1
         if len(chosen) == len(masked):
             yield self._commit()
@@ -62,5 +69,7 @@ class Job:
             self.reason = "length"
         else:
             self.denoiser.commit(self.canvas)
+            if self.chain is not None:
+                self.chain.commit(self.canvas)
             self.canvas = np.full_like(self.canvas, self.denoiser.mask_id)
         return event

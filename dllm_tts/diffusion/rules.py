@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dllm_tts.diffusion.chain import Chain
 from dllm_tts.diffusion.settings import Settings
 
 
@@ -18,6 +19,26 @@ def propose(logits: Tensor, temperature: float, rng: np.random.Generator) -> tup
         draws = torch.from_numpy(1 - rng.random((len(logits), 1), np.float32)).to(logits.device)
         codes = torch.searchsorted(cumulative, draws * cumulative[:, -1:])
     return codes[:, 0].cpu().numpy(), probabilities.gather(1, codes)[:, 0].cpu().numpy()
+
+
+def propose_along(
+    chain: Chain, logits: Tensor, canvas: np.ndarray, cells: np.ndarray, temperature: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `propose`, but the codes are chosen together, so that they say the chain's sounds in order."""
+    probabilities = logits.softmax(-1).cpu().numpy()
+    grouped = np.zeros((len(cells), -(-logits.shape[1] // chain.variants), chain.variants), np.float32)
+    grouped.reshape(len(cells), -1)[:, : logits.shape[1]] = probabilities
+
+    def perturbed(chances: np.ndarray) -> np.ndarray:
+        """The largest of a row of these is a sample at the temperature."""
+        return np.log(chances + 1e-30) - temperature * np.log(
+            rng.standard_exponential(chances.shape, np.float32) + 1e-30
+        )
+
+    rows = np.arange(len(cells))
+    sounds = chain.best(perturbed(grouped @ np.ones(chain.variants, np.float32)), canvas, cells)
+    codes = np.minimum(sounds * chain.variants + perturbed(grouped[rows, sounds]).argmax(1), logits.shape[1] - 1)
+    return codes, probabilities[rows, codes]
 
 
 def select(confidence: np.ndarray, step: int, settings: Settings) -> tuple[np.ndarray, np.ndarray]:

@@ -37,11 +37,14 @@ class Settings:
     threshold: float = 0.6
     temperature: float = 0.0  # zero takes the most likely code
     order: str = "confidence"  # which cells make up the count when too few pass the threshold
+    follow_text: bool = False  # propose only codes that say the text's sounds in order
     speed: float = 1.0
 
     def __post_init__(self) -> None:
         for name in ("steps", "block_size", "threshold", "temperature", "speed"):
             object.__setattr__(self, name, check(name, getattr(self, name)))
+        if not isinstance(self.follow_text, bool):
+            raise SettingError(f"The setting follow_text must be True or False, not {self.follow_text!r}.")
         if self.order not in ORDERS:
             raise SettingError(f"The order must be {' or '.join(map(repr, ORDERS))}, not {self.order!r}.")
 
@@ -53,7 +56,8 @@ class Settings:
 
     @property
     def rule(self) -> str:
-        if self.temperature == 0 and self.order == "confidence":
+        if self.temperature == 0 and self.order == "confidence" and not self.follow_text:
             return "the paper's rule: the likeliest codes, surest first"
         codes = f"codes sampled at temperature {self.temperature:g}" if self.temperature else "the likeliest codes"
-        return f"{codes}, {'surest' if self.order == 'confidence' else 'earliest'} first"
+        kept = " and kept to the text" if self.follow_text else ""
+        return f"{codes}{kept}, {'surest' if self.order == 'confidence' else 'earliest'} first"

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dllm_tts.diffusion.chain import Chain
 from dllm_tts.models.backbone import Backbone, BackboneConfig
-from dllm_tts.models.tokens import MARK_IDS, TOKENS, Cursor
+from dllm_tts.models.tokens import MARK_IDS, TOKENS, Cursor, token_units
 from dllm_tts.text.phones import LEVELS, PARTS, UNITS
 
 CODES = UNITS * LEVELS
@@ -26,6 +27,12 @@ def shorten_prompt(transcript: list[int], codes: np.ndarray) -> tuple[list[int],
     spoken = codes[frames - last_sound <= _PROMPT_PAUSE_FRAMES]
     share = min(1, _PROMPT_FRAMES / len(spoken))
     return transcript[: min(round(share * len(transcript)), _PROMPT_FRAMES // 3)], spoken[:_PROMPT_FRAMES]
+
+
+def chain(text: Sequence[int]) -> Chain:
+    """The units that say `text`, and then EOS. A frame is longer than the briefest part of a phone, so may pass one."""
+    units = [unit for token in text for unit in token_units(token)] + [EOS // LEVELS]
+    return Chain(np.array(units), np.array(units) % UNITS > 0, LEVELS)
 
 
 class Layout:

@@ -27,6 +27,12 @@ def tokenize(items: Iterable[Sequence[str] | str]) -> list[int]:
     return tokens
 
 
+def token_units(token: int) -> range:
+    """The parts of a token's phone, or the one unit of silence for a mark."""
+    first = token % len(PHONES) * PARTS
+    return range(first, first + PARTS) if token < 2 * len(PHONES) else range(1)
+
+
 class Cursor:
     """Follows codes through the text by edit distance, so a wrong, missing or extra sound does not lose the place."""
 

@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import gradio as gr
 
 from dllm_tts import TTS, DllmTtsError, Event, Speech, Voice
-from dllm_tts.audio.writing import to_pcm16
 from dllm_tts.errors import AudioError, TextError
 from dllm_tts.studio.feed import message, messages
-from dllm_tts.voices import examples, open_voice
+from dllm_tts.voices import examples
 
 MOST_CHARACTERS = 5000
 
@@ -34,9 +34,11 @@ class Actions:
         self.tts, self.result = tts, result
         # Gradio names an upload by a hash of its content, so a hit is always the caller's own clip.
         self.voice = lru_cache(16)(tts.voice)
+        self.latest: WeakValueDictionary[str | None, uuid.UUID] = WeakValueDictionary()  # each tab's newest run
 
     def speak(
         self,
+        request: gr.Request,
         text: str | None,
         clip: str | None,
         transcript: str | None,
@@ -46,6 +48,7 @@ class Actions:
         threshold: float,
         temperature: float,
         order: str,
+        follow_text: bool,
         speed: float,
     ) -> Iterator[tuple[Any, Any, Any]]:
         """Yields values for the live view, the result's player and its download button."""
@@ -54,8 +57,11 @@ class Actions:
                 raise TextError(f"The text has {len(text):,} characters; the page takes {MOST_CHARACTERS:,} at a time.")
             voice = self._voice(clip, transcript)
             settings = {"steps": steps, "block_size": block_size, "threshold": threshold, "temperature": temperature}
-            stream = self.tts.stream(text, voice, seed=_seed(seed), order=order, speed=speed, **settings)
-        run = uuid.uuid4().hex
+            stream = self.tts.stream(
+                text, voice, seed=_seed(seed), order=order, follow_text=follow_text, speed=speed, **settings
+            )
+        self.latest[request.session_hash] = ticket = uuid.uuid4()
+        run = ticket.hex
         seen: list[Event] = []
 
         def recorded() -> Iterator[Event]:
@@ -65,6 +71,8 @@ class Actions:
 
         for update in messages(run, recorded(), self.tts.codec.label):
             yield update, gr.skip(), gr.skip()
+            if self.latest.get(request.session_hash) != ticket:
+                return
         speech = Speech.collect(seen)
         with tempfile.TemporaryDirectory() as folder:
             speech.save(path := Path(folder) / f"speech-{speech.seed}.wav")
@@ -99,10 +107,3 @@ def pick_example(name: str | None) -> tuple[Any, Any]:
 def own_voice(transcript: str) -> tuple[None, str]:
     """An example's transcript goes with the example; one that the person typed stays."""
     return None, "" if any(transcript == example.transcript for example in examples().values()) else transcript
-
-
-def extract_speech(path: str) -> tuple[int, Any]:
-    """The speech in a video or any other container that the browser's audio field refuses."""
-    with plainly():
-        voice = open_voice(path)
-    return voice.sample_rate, to_pcm16(voice.samples)

@@ -1,13 +1,16 @@
 """The page's layout."""
 
 import html
+import json
+from dataclasses import astuple
 from pathlib import Path
+from typing import Any
 
 import gradio as gr
 
 from dllm_tts import TTS, Settings
 from dllm_tts.diffusion.settings import RANGES
-from dllm_tts.studio.actions import Actions, extract_speech, own_voice, pick_example
+from dllm_tts.studio.actions import Actions, own_voice, pick_example
 from dllm_tts.voices import examples
 
 KEEP_FILES_S = 3600
@@ -35,7 +38,7 @@ def build(tts: TTS) -> gr.Blocks:
                         str(first.path),
                         sources=["upload", "microphone"],
                         type="filepath",
-                        label="Recording: an example's, or upload or record your own",
+                        label="Or upload or record a voice",
                         editable=False,
                         buttons=[],
                         elem_id="clip",
@@ -44,13 +47,12 @@ def build(tts: TTS) -> gr.Blocks:
                     with gr.Row(elem_id="actions"):
                         speak = gr.Button("Speak", variant="primary", scale=3, min_width=120)
                         stop = gr.Button("Stop", scale=1, min_width=80)
-                with gr.Accordion("More about the recording", open=False, elem_classes="card"):
-                    transcript = gr.Textbox(first.transcript, label="Transcript (optional)", lines=2)
-                    other = gr.UploadButton("Take the voice from a video or WebM file", size="md")
+                with gr.Accordion("Transcript (optional)", open=False, elem_classes="card"):
+                    transcript = gr.Textbox(first.transcript, label="What the recording says", lines=2)
                 with gr.Accordion("Settings", open=False, elem_classes="card"):
                     controls = _controls(tts.defaults)
             with gr.Column(scale=7, min_width=320, elem_classes="card"):
-                script = "\n".join(map(static, ("heatmap.js", "player.js", "view.js")))
+                script = "\n".join(map(static, ("heatmap.js", "player.js", "view.js", "uploads.js")))
                 view = gr.HTML(
                     "",
                     html_template=static("view.html"),
@@ -63,15 +65,9 @@ def build(tts: TTS) -> gr.Blocks:
                 download = gr.DownloadButton("Download WAV", interactive=False, size="md", elem_id="download")
         gr.HTML(static("footer.html"), padding=False)
 
-        quiet = {"show_progress": "hidden", "api_visibility": "private", "queue": False}
+        quiet: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private", "queue": False}
         picker.input(pick_example, picker, [clip, transcript], **quiet)
-        changed = [
-            clip.upload,
-            clip.stop_recording,
-            clip.clear,
-            other.upload(extract_speech, other, clip, **quiet).success,
-        ]
-        for when in changed:
+        for when in (clip.upload, clip.stop_recording, clip.clear):
             when(own_voice, transcript, [picker, transcript], **quiet)
         # Browsers allow sound only from a click, so the player wakes here and not when the first block arrives.
         speak.click(None, js="() => { window.dllmStudio.begin() }")
@@ -80,8 +76,9 @@ def build(tts: TTS) -> gr.Blocks:
             [text, clip, transcript, *controls],
             [view, result, download],
             show_progress="hidden",
+            trigger_mode="multiple",
             concurrency_limit=4,
-            api_name="speak",
+            api_visibility="private",
         )
         job.failure(None, js="() => { window.dllmStudio.stop('Nothing was spoken.') }")
         stop.click(None, cancels=[job], js="() => { window.dllmStudio.stop('Stopped.') }")
@@ -100,11 +97,13 @@ def _controls(defaults: Settings) -> list[gr.components.Component]:
     order = gr.Radio(
         _ORDERS, value=defaults.order, label="Order", info="Which cells go when too few pass the threshold."
     )
+    follow_text = gr.Checkbox(
+        defaults.follow_text, label="Follow the text", info="Allow only codes that say its sounds in order."
+    )
     speed = slider("speed", "Speed", "One is the voice's own pace.", 0.05)
+    rule = [steps, block_size, threshold, temperature, order, follow_text]
     with gr.Row():
         for label, preset in (("Use the model's defaults", defaults), ("Use the paper's rule", Settings())):
-            values = [preset.steps, preset.block_size, preset.threshold, preset.temperature, preset.order]
-            gr.Button(label, size="md").click(
-                None, outputs=[steps, block_size, threshold, temperature, order], js=f"() => {values}"
-            )
-    return [seed, steps, block_size, threshold, temperature, order, speed]
+            values = json.dumps(astuple(preset)[: len(rule)])
+            gr.Button(label, size="md").click(None, outputs=rule, js=f"() => {values}")
+    return [seed, *rule, speed]

@@ -15,7 +15,8 @@ def breaths(words: Sequence[str], sizes: Sequence[int], room: int) -> Iterator[s
     """Runs of words whose sizes fit `room`, cut at a mark if there is one, or else before a joining word."""
     start, left = 0, sum(sizes)
     while left > room:
-        used, cuts = 0, []
+        used = 0
+        cuts: list[tuple[float, int, int]] = []
         for end in range(start + 1, len(words)):
             used += sizes[end - 1]
             if used > room and cuts:

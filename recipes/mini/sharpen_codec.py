@@ -81,7 +81,7 @@ def main(steps: int) -> None:
         batch = data.batch(rng, BATCH)
         return compiled(codec, critics, batch, torch.randn(*batch.codes.shape, NOISE))
 
-    schedule = Schedule(steps, learning_rate=6e-4, decay_share=0.6, seed=1)
+    schedule = Schedule(steps, learning_rate=1e-3, decay_share=0.5, seed=1)
     Trainer(nn.ModuleDict({"codec": codec, "critics": critics}), schedule, WORK / "sharpened").fit(objective)
 
 

@@ -2,16 +2,18 @@
 
 const VIRIDIS = [[68, 1, 84], [70, 50, 126], [54, 92, 141], [39, 127, 142], [31, 161, 135], [74, 193, 109], [160, 218, 57], [253, 231, 37]];
 
-function colour(confidence, alpha = 1) {
+// A settled cell fades towards a light grey, which stands out from a masked one in both themes.
+function colour(confidence, fade) {
   const place = Math.min(Math.max(confidence, 0), 0.9999) * (VIRIDIS.length - 1);
   const low = Math.floor(place);
-  const mixed = VIRIDIS[low].map((value, channel) => Math.round(value + (VIRIDIS[low + 1][channel] - value) * (place - low)));
-  return `rgb(${mixed.join(" ")} / ${alpha})`;
+  const mixed = VIRIDIS[low].map((value, channel) => value + (VIRIDIS[low + 1][channel] - value) * (place - low));
+  return `rgb(${mixed.map((value) => value + (235 - value) * fade)})`;
 }
 
 function drawBlock(canvas, block, shown, look, detailed) {
   const ratio = window.devicePixelRatio || 1;
   const width = canvas.clientWidth, height = canvas.clientHeight;
+  if (width < 40) return;  // hidden, or not yet laid out
   canvas.width = width * ratio;
   canvas.height = height * ratio;
   const pen = canvas.getContext("2d");
@@ -29,7 +31,7 @@ function drawBlock(canvas, block, shown, look, detailed) {
       const state = step && known.get(cell), fresh = state?.row === row;
       const x = left + cell * across, y = top + row * down;
       pen.globalAlpha = unused ? 0.2 : step || !shown ? 1 : 0.55;
-      pen.fillStyle = state ? colour(state.confidence, fresh ? 1 : look.settled) : look.masked;
+      pen.fillStyle = state ? colour(state.confidence, fresh ? 0 : look.fade) : look.masked;
       pen.beginPath();
       pen.roundRect(x, y, across - gap, down - gap, gap * 1.5);
       pen.fill();

@@ -110,7 +110,7 @@ function finish(words) {
 function restyle() {
   const style = getComputedStyle(find(".live"));
   const value = (name) => style.getPropertyValue(name);
-  look = { masked: value("--masked"), ink: value("--ink"), faint: value("--faint"), settled: value("--settled"), font: style.fontFamily };
+  look = { masked: value("--masked"), ink: value("--ink"), faint: value("--faint"), fade: Number(value("--fade")), font: style.fontFamily };
   blocks.filter((block) => block.shown >= 0).forEach((block) => drawBlock(block.button.firstChild, block, block.shown, look, false));
   show(focus);
 }
