@@ -12,8 +12,8 @@ class Decoding(Protocol):
     context_frames: int
     lookahead_frames: int
 
-    def decode(self, codes: np.ndarray, first_frame: int, keep: slice) -> np.ndarray:
-        """Samples for `codes[keep]`, where `codes[0]` is the segment's `first_frame`. Calls come in order."""
+    def decode(self, codes: np.ndarray, keep: slice) -> np.ndarray:
+        """Samples for `codes[keep]`. Calls come in order."""
 
 
 class StreamingDecoder:
@@ -30,4 +30,4 @@ class StreamingDecoder:
             return np.zeros(0, np.float32)
         first = max(0, self.done - self.decoding.context_frames)
         keep, self.done = slice(self.done - first, ready - first), ready
-        return self.decoding.decode(np.array(self.codes[first:]), first, keep)
+        return self.decoding.decode(np.array(self.codes[first:]), keep)

@@ -8,7 +8,7 @@ import torch
 from scipy.ndimage import maximum_filter1d
 from torch import Tensor
 
-from dllm_tts.codecs.mini.analysis import BAND_HZ, BANDS, contour
+from dllm_tts.codecs.mini.analysis import BAND_HZ, BANDS, contour, room_noise
 from dllm_tts.codecs.mini.network import to_codes
 from recipes.mini.corpus import Clip, clips
 
@@ -37,9 +37,7 @@ class Batch(NamedTuple):
 
 
 def _take(clip: Clip) -> Take:
-    envelope = clip.envelope.astype(np.float32)
-    quiet = envelope[np.argsort(envelope.mean(1))[: max(10, len(envelope) // 12)]]
-    floor = np.log(np.exp(quiet).mean(0)).astype(np.float16)
+    floor = room_noise(clip.envelope.astype(np.float32)).astype(np.float16)
     keep = maximum_filter1d(clip.units[::2], 13) > 0  # long pauses teach nothing
     pairs = (
         x.reshape(len(keep), 2, *x.shape[1:])[keep]

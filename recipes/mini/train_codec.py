@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dllm_tts.codecs.mini.network import NOISE, CodecNetwork
+from dllm_tts.codecs.mini.network import CodecNetwork
 from dllm_tts.text.phones import LEVELS
 from dllm_tts.training.trainer import Schedule, Trainer
 from recipes.mini.codec_data import Batch, CodecData
@@ -16,16 +16,15 @@ from recipes.mini.common import WORK
 BATCH = 32
 
 
-def reconstruct(network: CodecNetwork, batch: Batch, noise: Tensor) -> tuple[dict[str, Tensor], Tensor, Tensor]:
-    """The losses, then the rendered and the real envelope as they are compared."""
+def losses(network: CodecNetwork, batch: Batch) -> dict[str, Tensor]:
     logits, timbre = network.listen(*batch.reference)
-    rendering = network.render(batch.codes, noise, timbre)
+    rendering = network.render(batch.codes, timbre)
     # Both sides are heard under the room's noise, so the renderer is never asked to make that noise.
     rendered = rendering.envelope.logaddexp(batch.floor + np.log(2.0))
     real = batch.envelope.logaddexp(batch.floor)
     error = rendered - real
     pause = (batch.codes < LEVELS).repeat_interleave(2, 1)[..., None]
-    losses = {
+    return {
         "envelope": error.abs().mean(),
         # Loudness follows a power law; this term keeps the formants' peaks at their true height.
         "peaks": 2 * ((0.25 * rendered).exp() - (0.25 * real).exp()).square().mean().sqrt(),
@@ -35,19 +34,15 @@ def reconstruct(network: CodecNetwork, batch: Batch, noise: Tensor) -> tuple[dic
         "voicing": 0.3 * F.binary_cross_entropy_with_logits(rendering.voicing, batch.voiced),
         "units": 0.15 * F.cross_entropy(logits.flatten(0, 1), batch.reference_units.flatten()),
     }
-    return losses, rendered, real
 
 
 def main(steps: int) -> None:
     torch.manual_seed(0)
     data, network = CodecData(), CodecNetwork()
-    compiled = torch.compile(reconstruct)
-
-    def objective(rng: np.random.Generator) -> dict[str, Tensor]:
-        batch = data.batch(rng, BATCH)
-        return compiled(network, batch, torch.randn(*batch.codes.shape, NOISE))[0]
-
-    Trainer(network, Schedule(steps, learning_rate=1.5e-3), WORK / "codec").fit(objective)
+    compiled = torch.compile(losses)
+    Trainer(network, Schedule(steps, learning_rate=1.5e-3), WORK / "codec").fit(
+        lambda rng: compiled(network, data.batch(rng, BATCH))
+    )
 
 
 if __name__ == "__main__":

@@ -107,6 +107,12 @@ def _envelope(slices: Tensor, pitch_hz: Tensor) -> Tensor:
     return mean / window.square().sum(-1, keepdim=True)
 
 
+def room_noise(envelope: np.ndarray) -> np.ndarray:
+    """The mean envelope of a clip's quietest slices."""
+    quiet = envelope[np.argsort(envelope.mean(1))[: max(10, len(envelope) // 12)]]
+    return np.log(np.exp(quiet).mean(0))
+
+
 def contour(pitch_hz: np.ndarray) -> tuple[np.ndarray, float]:
     """Log2 pitch at every slice, drawn straight across unvoiced ones, and its median."""
     voiced = np.flatnonzero(pitch_hz)

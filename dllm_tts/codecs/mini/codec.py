@@ -7,11 +7,13 @@ import soxr
 import torch
 
 from dllm_tts.codecs.mini.analysis import HOP, SAMPLE_RATE, analyse, contour
-from dllm_tts.codecs.mini.network import NOISE, CodecNetwork, Timbre, to_codes
+from dllm_tts.codecs.mini.detail import REACH_FRAMES, Detail, measure, restore
+from dllm_tts.codecs.mini.network import CodecNetwork, Timbre, to_codes
 from dllm_tts.codecs.mini.vocoder import Vocoder
 from dllm_tts.text.phones import LEVELS, PARTS, PHONES, SILENCE
 
 _SWITCH_COST = 3.0  # in nats, for changing phone between two frames
+_GAIN = 0.7
 _KNEE = 0.8
 
 
@@ -19,6 +21,7 @@ _KNEE = 0.8
 class Encoding:
     codes: np.ndarray
     timbre: Timbre
+    detail: Detail
 
 
 class MiniCodec:
@@ -35,7 +38,9 @@ class MiniCodec:
         inputs = features.envelope, octaves, features.pitch_hz > 0, [median]
         weight = self.network.norm.weight
         logits, timbre = self.network.listen(*(torch.tensor(np.array(x, np.float32)[None]).to(weight) for x in inputs))
-        return Encoding(to_codes(_steady_units(logits[0].log_softmax(-1).cpu().numpy()), octaves - median), timbre)
+        codes = to_codes(_steady_units(logits[0].log_softmax(-1).cpu().numpy()), octaves - median)
+        rendered = _render(self.network, codes, timbre)[0]
+        return Encoding(codes, timbre, measure(features.envelope, rendered))
 
     def label(self, code: int) -> str:
         """The sound that a code stands for."""
@@ -43,24 +48,25 @@ class MiniCodec:
         return "pause" if phone == SILENCE else phone.rstrip("012").lower()
 
     def decoding(self, encoding: Encoding, rng: np.random.Generator, speed: float = 1.0) -> "MiniDecoding":
-        return MiniDecoding(self.network, encoding.timbre, rng, speed)
+        return MiniDecoding(self.network, encoding, rng, speed)
 
 
 class MiniDecoding:
-    def __init__(self, network: CodecNetwork, timbre: Timbre, rng: np.random.Generator, speed: float) -> None:
-        self.network, self.timbre, self.rng = network, timbre, rng
-        self.context_frames, self.lookahead_frames = network.context_frames, network.lookahead_frames
+    def __init__(self, network: CodecNetwork, encoding: Encoding, rng: np.random.Generator, speed: float) -> None:
+        self.network, self.encoding = network, encoding
+        self.context_frames = network.context_frames + REACH_FRAMES
+        self.lookahead_frames = network.lookahead_frames + REACH_FRAMES
         self.vocoder = Vocoder(int(rng.integers(2**63)), speed)
-        self.noise = np.zeros((0, NOISE), np.float32)
 
     @torch.inference_mode()
-    def decode(self, codes: np.ndarray, first_frame: int, keep: slice) -> np.ndarray:
-        unseen = first_frame + len(codes) - len(self.noise)
-        self.noise = np.r_[self.noise, self.rng.standard_normal((unseen, NOISE), np.float32)]
-        inputs = (torch.from_numpy(x)[None].to(self.timbre.style.device) for x in (codes, self.noise[first_frame:]))
-        rendering = self.network.render(next(inputs), next(inputs), self.timbre)
-        envelope, octaves, voicing = (x[0, 2 * keep.start : 2 * keep.stop].cpu().numpy() for x in rendering)
-        return _limit(self.vocoder(envelope, octaves, 0.5 + 0.5 * np.tanh(voicing + 0.5)))
+    def decode(self, codes: np.ndarray, keep: slice) -> np.ndarray:
+        envelope, octaves, voicing = _render(self.network, codes, self.encoding.timbre)
+        features = restore(envelope, self.encoding.detail), octaves, 0.5 + 0.5 * np.tanh(voicing + 0.5)
+        return _limit(_GAIN * self.vocoder(*(x[2 * keep.start : 2 * keep.stop] for x in features)))
+
+
+def _render(network: CodecNetwork, codes: np.ndarray, timbre: Timbre) -> list[np.ndarray]:
+    return [x[0].cpu().numpy() for x in network.render(torch.from_numpy(codes)[None].to(timbre.style.device), timbre)]
 
 
 def _steady_units(scores: np.ndarray) -> np.ndarray:

@@ -12,7 +12,6 @@ from dllm_tts.text.phones import LEVELS, PARTS, PHONES, UNITS
 
 WIDTH = 256
 HEADS = 4
-NOISE = 16
 LEVEL_EDGES = np.array([-5, -3, -1.6, -0.5, 0.7, 2.1, 3.9, 6.5]) / 12  # octaves from the speaker's median
 _SLICE = BANDS + 2  # envelope, pitch and voicing; a frame is two slices
 
@@ -77,12 +76,11 @@ class CodecNetwork(nn.Module):
         self.embed_phone = nn.Embedding(len(PHONES), WIDTH)
         self.embed_unit = nn.Embedding(UNITS, WIDTH)
         self.embed_level = nn.Embedding(LEVELS, WIDTH)
-        self.embed_noise = nn.Linear(NOISE, WIDTH, bias=False)
         self.norm = nn.LayerNorm(WIDTH)
         self.slice_head = nn.Linear(WIDTH, 2 * _SLICE)
         for table in (self.embed_phone, self.embed_unit, self.embed_level):
             nn.init.normal_(table.weight, std=0.4)
-        for quiet in (self.gain_head, self.embed_noise, self.slice_head):
+        for quiet in (self.gain_head, self.slice_head):
             nn.init.normal_(quiet.weight, std=0.003)
 
     def listen(self, envelope: Tensor, octaves: Tensor, voiced: Tensor, median: Tensor) -> tuple[Tensor, Timbre]:
@@ -104,8 +102,8 @@ class CodecNetwork(nn.Module):
         gains = self.gain_head(style).unflatten(-1, (len(self.blocks), -1))
         return self.unit_head(heard), Timbre(keys, values, style, gains, mean, median)
 
-    def render(self, codes: Tensor, noise: Tensor, timbre: Timbre) -> Rendering:
-        """Two slices for each of `codes`, `[batch, frames]`. `noise` supplies the detail that codes leave open."""
+    def render(self, codes: Tensor, timbre: Timbre) -> Rendering:
+        """Two slices for each of `codes`, `[batch, frames]`."""
         units = codes // LEVELS
         x = self.embed_phone(units // PARTS) + self.embed_unit(units) + self.embed_level(codes % LEVELS)
         x = x + timbre.style[:, None]
@@ -113,8 +111,6 @@ class CodecNetwork(nn.Module):
         for index, block in enumerate(self.blocks):
             if index in (2, 5):
                 x = self.lookups[index // 3](x, keys[index // 3], values[index // 3])
-            if index == 4:
-                x = x + self.embed_noise(noise)
             x = block(x, timbre.gains[:, index, None])
         with torch.autocast(x.device.type, enabled=False):
             slices = self.slice_head(self.norm(x.float())).reshape(len(x), -1, _SLICE)
