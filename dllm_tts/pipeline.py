@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from torch import Tensor
 
 from dllm_tts.audio.writing import write_audio
 from dllm_tts.codecs.mini.codec import Encoding, MiniCodec
@@ -21,7 +22,7 @@ from dllm_tts.diffusion.trace import Trace
 from dllm_tts.errors import TextError
 from dllm_tts.models.frontend import Line, lines
 from dllm_tts.models.mini import Layout, MiniModel, chain, shorten_prompt
-from dllm_tts.runtime.cached import CachedBlocks
+from dllm_tts.runtime.cached import CachedBlocks, read_voice
 from dllm_tts.text.lexicon import Lexicon
 from dllm_tts.text.normalise import Reading, normalise
 from dllm_tts.voices import Voice, examples, open_voice
@@ -64,6 +65,7 @@ class _Prompt(NamedTuple):
     encoding: Encoding
     transcript: list[int]
     codes: np.ndarray
+    past: Tensor
 
 
 class TTS:
@@ -103,7 +105,8 @@ class TTS:
             with suppress(TextError):  # a transcript that cannot be read is as good as none
                 reading = normalise((voice.transcript or "")[:_LONGEST_TRANSCRIPT])
                 tokens = [token for line in lines(reading.text, self.lexicon) for token in line.tokens]
-            self._prompts[voice] = _Prompt(encoding, *shorten_prompt(tokens, encoding.codes))
+            tokens, codes = shorten_prompt(tokens, encoding.codes)
+            self._prompts[voice] = _Prompt(encoding, tokens, codes, read_voice(self.model, tokens, codes))
         return self._prompts[voice]
 
     def _events(
@@ -131,7 +134,8 @@ class TTS:
         self, line: Line, prompt: _Prompt, rng: np.random.Generator, settings: Settings, segment: int
     ) -> tuple[Job, StreamingDecoder]:
         for_codes, for_sound = rng.spawn(2)
-        denoiser = CachedBlocks(self.model, Layout(prompt.transcript, prompt.codes, line.tokens), settings.block_size)
+        layout = Layout(prompt.transcript, prompt.codes, line.tokens)
+        denoiser = CachedBlocks(self.model, layout, settings.block_size, prompt.past)
         job = Job(denoiser, settings, for_codes, segment, chain(line.tokens) if settings.follow_text else None)
         decoding = self.codec.decoding(prompt.encoding, for_sound, settings.speed)
         return job, StreamingDecoder(decoding)

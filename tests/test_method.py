@@ -1,5 +1,7 @@
 """The mask, the objective and the decoding rule."""
 
+from itertools import groupby
+
 import numpy as np
 import pytest
 import torch
@@ -9,10 +11,13 @@ from hypothesis import strategies as st
 from dllm_tts import Committed, Revealed, Settings
 from dllm_tts.diffusion.loop import Job
 from dllm_tts.diffusion.rules import propose, select
+from dllm_tts.diffusion.settings import ORDERS
 from dllm_tts.diffusion.staircase import Slots, staircase
 from dllm_tts.models.backbone import BackboneConfig
-from dllm_tts.models.mini import CODES, Layout, MiniModel
-from dllm_tts.runtime.cached import CachedBlocks
+from dllm_tts.models.mini import CODES, Layout, MiniModel, chain
+from dllm_tts.models.tokens import tokenize
+from dllm_tts.runtime.cached import CachedBlocks, read_voice
+from dllm_tts.text.phones import LEVELS, PARTS, PHONES
 from dllm_tts.training.objective import collate, draw_mask, make_example, masked_loss, read_both_copies
 from dllm_tts.training.trainer import Schedule, Trainer
 
@@ -75,6 +80,15 @@ def test_training_logits_equal_cached_decoding_logits(block_size, device):
                 expected = trained[index, block * block_size : (block + 1) * block_size]
                 torch.testing.assert_close(denoiser.logits(noised[block], cells), expected, atol=1e-4, rtol=0)
             denoiser.commit(clean[block])
+
+
+def test_a_voice_read_once_gives_the_same_logits():
+    model, voice = tiny(), ([5, 6, 7], np.arange(20))
+    fresh, reused = (
+        CachedBlocks(model, Layout(*voice, [1, 2, 3]), 8, past) for past in (None, read_voice(model, *voice))
+    )
+    canvas, cells = np.full(8, model.mask_id), np.arange(8)
+    torch.testing.assert_close(reused.logits(canvas, cells), fresh.logits(canvas, cells), atol=1e-4, rtol=0)
 
 
 def test_every_position_after_the_codes_is_eos_and_only_masked_cells_count():
@@ -174,3 +188,33 @@ def test_codes_are_drawn_with_the_tempered_probabilities(temperature, share):
     assert set(codes) <= {1, 2}
     assert np.mean(codes == 2) == pytest.approx(share, abs=0.01)
     np.testing.assert_allclose(confidence, np.where(codes == 2, 0.8, 0.2), atol=1e-6)
+
+
+class Babbling:
+    """A denoiser that knows nothing."""
+
+    mask_id, eos_id, most_frames = CODES + 1, CODES, 10**4
+
+    def logits(self, canvas, cells):
+        return 3 * torch.randn(len(cells), CODES + 1)
+
+    def commit(self, canvas):
+        pass
+
+
+@given(
+    st.lists(st.lists(st.sampled_from(PHONES[1:]), min_size=1, max_size=5), min_size=1, max_size=4),
+    st.builds(
+        Settings, st.integers(1, 8), st.integers(4, 20), st.floats(0, 1), st.floats(0, 2), st.sampled_from(ORDERS)
+    ),
+)
+def test_following_the_text_says_every_phone_in_order_whatever_the_model_wants(words, settings):
+    torch.manual_seed(0)
+    job = Job(Babbling(), settings, np.random.default_rng(0), chain=chain(tokenize([*words, "."])))
+    events = []
+    while job.reason is None:
+        events += job.advance()
+    codes = [code for event in events if isinstance(event, Committed) for code in event.codes]
+    said = [name for name, _ in groupby(PHONES[code // (PARTS * LEVELS)] for code in codes)]
+    meant = [name for name, _ in groupby(phone for word in words for phone in word)]
+    assert said in ([*meant, "SIL"], ["SIL", *meant, "SIL"])

@@ -45,6 +45,6 @@ def _decode(container: av.container.InputContainer, name: str) -> tuple[np.ndarr
         return np.zeros(0, np.float32), rate
     channels = np.nan_to_num(np.concatenate(pieces, axis=1), copy=False, posinf=0, neginf=0)
     # A channel that is wired the wrong way round would cancel the others.
-    products = channels @ channels.T
+    products = np.einsum("as,bs->ab", channels, channels)
     signs = np.where(products[products.diagonal().argmax()] < 0, -1, 1).astype(np.float32)
-    return signs @ channels / len(channels), rate
+    return np.einsum("a,as->s", signs, channels) / len(channels), rate

@@ -36,7 +36,7 @@ def propose_along(
         )
 
     rows = np.arange(len(cells))
-    sounds = chain.best(perturbed(grouped @ np.ones(chain.variants, np.float32)), canvas, cells)
+    sounds = chain.best(perturbed(np.einsum("csv->cs", grouped)), canvas, cells)
     codes = np.minimum(sounds * chain.variants + perturbed(grouped[rows, sounds]).argmax(1), logits.shape[1] - 1)
     return codes, probabilities[rows, codes]
 

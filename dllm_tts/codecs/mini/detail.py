@@ -3,6 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from dllm_tts.codecs.mini.analysis import BANDS, room_noise
 
@@ -15,13 +18,13 @@ _BAND_BOOST, _TIME_BOOST = 0.4, 0.8
 class Detail(NamedTuple):
     """For each slice of a reference: how the renderer says it, and what that misses. Both are `[slices, BANDS]`."""
 
-    rendered: np.ndarray
-    missed: np.ndarray
+    rendered: Tensor
+    missed: Tensor
 
 
-def _blur(width: float) -> np.ndarray:
-    weights = np.exp(-0.5 * ((np.arange(BANDS)[:, None] - np.arange(BANDS)) / width) ** 2)
-    return (weights / weights.sum(0)).astype(np.float32)
+def _blur(width: float) -> Tensor:
+    bands = torch.arange(BANDS)
+    return (-0.5 * ((bands[:, None] - bands) / width) ** 2).clamp_min(-30).softmax(0)
 
 
 _OUTLINE, _BROAD = _blur(1), _blur(2)
@@ -30,18 +33,23 @@ _OUTLINE, _BROAD = _blur(1), _blur(2)
 def measure(real: np.ndarray, rendered: np.ndarray) -> Detail:
     # Under the room's noise both sides look the same, so the noise is not taken for part of the voice.
     noise = room_noise(real)
-    return Detail(rendered @ _OUTLINE, np.logaddexp(real, noise) - np.logaddexp(rendered, noise + np.log(2, dtype="f")))
+    missed = np.logaddexp(real, noise) - np.logaddexp(rendered, noise + np.log(2, dtype="f"))
+    return Detail(torch.from_numpy(rendered) @ _OUTLINE, torch.from_numpy(missed))
 
 
-def restore(envelope: np.ndarray, detail: Detail) -> np.ndarray:
+def restore(rendered: np.ndarray, detail: Detail) -> np.ndarray:
     """Adds to each slice what the renderer missed in the reference's most similar ones, and then sharpens."""
-    likeness = (2 * envelope @ _OUTLINE @ detail.rendered.T - np.square(detail.rendered).sum(1)) / (BANDS * _NEARNESS)
-    weights = np.exp(np.maximum(likeness - likeness.max(1, keepdims=True), -30))
-    envelope = envelope + _smooth(weights @ detail.missed / weights.sum(1, keepdims=True), [1, 4, 6, 4, 1])
+    envelope = torch.from_numpy(rendered)
+    distance = torch.cdist(envelope @ _OUTLINE, detail.rendered).square() / (BANDS * _NEARNESS)
+    weights = (distance.amin(1, keepdim=True) - distance).clamp_min(-30).softmax(1)
+    envelope = envelope + _smooth(weights @ detail.missed, 2)
     envelope += _BAND_BOOST * (envelope - envelope @ _BROAD)
-    return envelope + _TIME_BOOST * (envelope - _smooth(envelope, [1, 8, 28, 56, 70, 56, 28, 8, 1]))
+    return (envelope + _TIME_BOOST * (envelope - _smooth(envelope, 4))).numpy()
 
 
-def _smooth(slices: np.ndarray, taps: list[int]) -> np.ndarray:
-    padded = np.pad(slices, ((len(taps) // 2,) * 2, (0, 0)), "edge")
-    return np.lib.stride_tricks.sliding_window_view(padded, len(taps), 0) @ np.divide(taps, sum(taps), dtype="f")
+def _smooth(slices: Tensor, reach: int) -> Tensor:
+    """A binomial filter along time."""
+    slices = F.pad(slices[None], (0, 0, reach, reach), "replicate")[0]
+    for _ in range(2 * reach):
+        slices = slices[1:] + slices[:-1]
+    return slices / 4**reach

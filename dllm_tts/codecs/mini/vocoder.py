@@ -1,6 +1,7 @@
 """A source-filter synthesiser: pulses and noise, shaped by a minimum-phase filter every slice."""
 
 import numpy as np
+import torch
 
 from dllm_tts.codecs.mini.analysis import BAND_HZ, BANDS, FFT, HOP, SAMPLE_RATE
 
@@ -8,12 +9,12 @@ _HZ = np.fft.rfftfreq(FFT, 1 / SAMPLE_RATE)
 _SPAN = 2048  # holds a window at the slowest speed, and its filter's ring
 
 
-def _filter_basis() -> np.ndarray:
+def _filter_basis() -> torch.Tensor:
     """Maps a log-power envelope to the complex log of its minimum-phase response; the map is linear."""
     log_gain = 0.5 * np.stack([np.interp(_HZ, BAND_HZ, row) for row in np.eye(BANDS)])
     cepstrum = np.fft.irfft(log_gain)[:, : FFT // 2]
     cepstrum[:, 1:] *= 2
-    return cepstrum.astype(np.float32)
+    return torch.from_numpy(cepstrum).float()
 
 
 _CEPSTRUM = _filter_basis()
@@ -45,7 +46,10 @@ class Vocoder:
         windows = np.lib.stride_tricks.sliding_window_view(sources, 2 * hop, axis=1)[:, ::hop] * self.window
         pulses, noise = np.fft.rfft(windows, self.span)
         periodic = voicing[:, None] * (1 - self.breath)
-        response = np.exp(np.fft.rfft(envelope @ _CEPSTRUM, self.span))
+        # Products go through torch: NumPy's own threads would fight torch's for the cores, at five times the cost.
+        spectrum = torch.fft.rfft(torch.from_numpy(envelope) @ _CEPSTRUM, self.span)
+        gain, phase = spectrum.real.contiguous().exp(), spectrum.imag.contiguous()
+        response = torch.complex(gain * phase.cos(), gain * phase.sin()).numpy()
         pieces = np.fft.irfft(response * (np.sqrt(periodic) * pulses + np.sqrt(1 - periodic) * self.audible * noise))
         sound = np.zeros((count - 1) * hop + self.span, "f")
         sound[: len(self.ringing)] = self.ringing
