@@ -11,15 +11,17 @@ from dllm_tts.codecs.mini.analysis import BANDS, room_noise
 
 REACH_FRAMES = 3  # how far `restore` looks on each side
 _NEARNESS = 0.1  # a mean squared distance this much greater makes a slice e times less like another
-# These two bring the variance across bands and across time up to that of real speech.
-_BAND_BOOST, _TIME_BOOST = 0.4, 0.8
+_BROAD_LEFT_OUT = 0.7
+# These two bring the variance across bands and across time up to about that of real speech.
+_BAND_BOOST, _TIME_BOOST = 0.55, 0.8
 
 
 class Detail(NamedTuple):
-    """For each slice of a reference: how the renderer says it, and what that misses. Both are `[slices, BANDS]`."""
+    """What the renderer misses in each slice of a reference, and where that applies."""
 
-    rendered: Tensor
-    missed: Tensor
+    missed: Tensor  # [slices, BANDS]
+    outlines: Tensor  # [slices, BANDS]
+    doubt: Tensor  # [slices], added to the distance from an outline
 
 
 def _blur(width: float) -> Tensor:
@@ -33,14 +35,20 @@ _OUTLINE, _BROAD = _blur(1), _blur(2)
 def measure(real: np.ndarray, rendered: np.ndarray) -> Detail:
     # Under the room's noise both sides look the same, so the noise is not taken for part of the voice.
     noise = room_noise(real)
-    missed = np.logaddexp(real, noise) - np.logaddexp(rendered, noise + np.log(2, dtype="f"))
-    return Detail(torch.from_numpy(rendered) @ _OUTLINE, torch.from_numpy(missed))
+    missed = torch.from_numpy(np.logaddexp(real, noise) - np.logaddexp(rendered, noise + np.log(2, dtype="f")))
+    # Where the listener misheard a phone, the broad error would turn that phone into another. So a slice with a
+    # large error is matched less, and most of a broad error that is not the whole clip's is left out.
+    shift = missed @ _OUTLINE
+    outlines, doubt = torch.from_numpy(rendered) @ _OUTLINE + 0.6 * shift, 0.24 * shift.square().sum(1)
+    level = real.mean(1)
+    usual = missed[torch.from_numpy(level >= np.quantile(level, 0.3))].mean(0)
+    return Detail(missed - _BROAD_LEFT_OUT * (missed - usual) @ _BROAD, outlines, doubt)
 
 
 def restore(rendered: np.ndarray, detail: Detail) -> np.ndarray:
     """Adds to each slice what the renderer missed in the reference's most similar ones, and then sharpens."""
     envelope = torch.from_numpy(rendered)
-    distance = torch.cdist(envelope @ _OUTLINE, detail.rendered).square() / (BANDS * _NEARNESS)
+    distance = (torch.cdist(envelope @ _OUTLINE, detail.outlines).square() + detail.doubt) / (BANDS * _NEARNESS)
     weights = (distance.amin(1, keepdim=True) - distance).clamp_min(-30).softmax(1)
     envelope = envelope + _smooth(weights @ detail.missed, 2)
     envelope += _BAND_BOOST * (envelope - envelope @ _BROAD)
