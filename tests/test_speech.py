@@ -3,6 +3,7 @@
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -149,3 +150,10 @@ def test_a_model_speaks_on_an_accelerator_and_stays_there(speech, device):
     tts = dllm_tts.load(device=device)
     assert tts.speak(TEXT, "alder", seed=7).duration_s == pytest.approx(speech.duration_s, rel=0.3)
     assert {weight.device.type for weight in tts.model.parameters()} == {device}
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[1] / "docs/usage.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec(manual.split("```python")[1].split("```")[0], {})
+    assert soundfile.info("hello.wav").duration > 0.5
