@@ -59,9 +59,9 @@ def _answers(url: str) -> bool:
 
 
 @contextmanager
-def chromium() -> Iterator[Browser]:
+def chromium(*more_flags: str) -> Iterator[Browser]:
     """The system's Chromium if there is one, and otherwise Playwright's own."""
-    flags = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
+    flags = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream", *more_flags]
     with sync_playwright() as playwright:
         path = shutil.which("chromium") or shutil.which("chromium-browser")
         browser = playwright.chromium.launch(executable_path=path, args=flags)

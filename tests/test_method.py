@@ -218,3 +218,18 @@ def test_following_the_text_says_every_phone_in_order_whatever_the_model_wants(w
     said = [name for name, _ in groupby(PHONES[code // (PARTS * LEVELS)] for code in codes)]
     meant = [name for name, _ in groupby(phone for word in words for phone in word)]
     assert said in ([*meant, "SIL"], ["SIL", *meant, "SIL"])
+
+
+def test_following_the_text_moves_a_stuck_model_on():
+    class Stuck(Babbling):
+        most_frames = 320
+
+        def logits(self, canvas, cells):
+            return torch.zeros(len(cells), CODES + 1).index_fill(1, torch.tensor(PARTS * LEVELS), 30)
+
+    job = Job(Stuck(), Settings(order="position"), np.random.default_rng(0), chain=chain(tokenize([PHONES[1:4], "."])))
+    codes = []
+    while job.reason is None:
+        codes += [code for event in job.advance() if isinstance(event, Committed) for code in event.codes]
+    assert job.reason == "eos"
+    assert codes.count(PARTS * LEVELS) == 7

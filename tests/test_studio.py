@@ -1,6 +1,8 @@
 """The page, served by `app.py`, in real Chromium."""
 
 import re
+import sys
+import time
 
 import numpy as np
 import pytest
@@ -25,8 +27,9 @@ def served(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
+def browser(tmp_path_factory, recording):
+    soundfile.write(microphone := tmp_path_factory.mktemp("microphone") / "voice.wav", recording, 16_000)
+    with chromium(f"--use-file-for-fake-audio-capture={microphone}") as browser:
         yield browser
 
 
@@ -34,12 +37,12 @@ def browser():
 def visit(browser, served):
     pages, faults = [], []
 
-    def visit(**options):
+    def visit(url=served.url, **options):
         pages.append(page := browser.new_page(**options))
         page.add_init_script(SPY)
         page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("request", lambda r: r.url.startswith((served.url, "blob:", "data:")) or faults.append(r.url))
-        page.goto(served.url)
+        page.on("request", lambda r: r.url.startswith((url, "blob:", "data:")) or faults.append(r.url))
+        page.goto(url)
         page.wait_for_function("window.dllmStudio")
         return page
 
@@ -152,6 +155,53 @@ def test_a_webm_file_is_accepted(visit, recording, tmp_path):
     assert len(download(page)) > 16_000
 
 
+def test_a_dropped_video_is_accepted(visit, recording, tmp_path):
+    encode(tmp_path / "me.mp4", recording, "aac")
+    page = visit()
+    page.locator("#clip").get_by_label("Clear").click()
+    expect(page.locator("#clip input[type=file]")).to_be_attached()
+    files = page.evaluate_handle(
+        "(bytes) => { const d = new DataTransfer(); d.items.add(new File([new Uint8Array(bytes)], 'me.mp4')); return d }",
+        list((tmp_path / "me.mp4").read_bytes()),
+    )
+    page.locator("#clip").get_by_text("Drop Audio Here").dispatch_event("drop", {"dataTransfer": files})
+    expect(page.locator("#clip").get_by_label("Play", exact=True)).to_be_visible()
+    press(page, "Speak")
+    assert len(download(page)) > 16_000
+
+
+def test_a_voice_can_be_recorded(visit):
+    page = visit(permissions=["microphone"])
+    page.get_by_label("Record audio").click()
+    page.locator("#clip .record-button").click()
+    page.wait_for_timeout(5000)
+    page.locator("#clip .stop-button").click()
+    expect(page.locator("#clip").get_by_label("Play", exact=True)).to_be_visible()
+    page.wait_for_load_state("networkidle")
+    press(page, "Speak")
+    assert len(download(page)) > 16_000
+
+
+def test_recordings_and_results_are_deleted_in_time(visit, recording, tmp_path):
+    soundfile.write(tmp_path / "me.wav", recording, 16_000)
+    hurried = "from dllm_tts import cli; from dllm_tts.studio import page; page.KEEP_FILES_S = 12; cli.main(['studio'])"
+    with studio([sys.executable, "-c", hurried], GRADIO_TEMP_DIR=str(kept := tmp_path / "kept")) as served:
+        page = visit(served.url)
+        upload(page, tmp_path / "me.wav")
+        press(page, "Speak")
+        download(page)
+        assert len(list(kept.rglob("*.wav"))) >= 2
+        deadline = time.monotonic() + 30
+        while list(kept.rglob("*.wav")):
+            assert time.monotonic() < deadline
+            page.wait_for_timeout(500)
+        press(page, "Speak")
+        expect(page.locator(".toast-body")).to_contain_text("deleted")
+        page.get_by_label("Hazel").check()
+        press(page, "Speak")
+        expect(page.locator(".status")).to_contain_text("s of speech")
+
+
 def test_bad_input_gets_one_sentence_and_the_page_keeps_what_was_entered(visit, bad_clips):
     page = visit()
 
@@ -167,8 +217,12 @@ def test_bad_input_gets_one_sentence_and_the_page_keeps_what_was_entered(visit, 
     enter(page, "Keep these words.", seed="<b>x</b>")
     refused("not '<b>x</b>'")
     enter(page, "Keep these words.", seed=9)
-    page.get_by_label("number input for Steps").fill("0")
-    refused("steps must be")
+    for typed in ("0", ""):  # a slider takes the nearest possible value, where the person can see it
+        page.get_by_label("number input for Steps").fill(typed)
+        page.keyboard.press("Tab")
+        expect(page.get_by_label("number input for Steps")).to_have_value("1")
+    page.get_by_label("number input for Steps").fill("2.5")
+    refused("steps must be a whole number")
     page.get_by_label("number input for Steps").fill("8")
     for cause, path in bad_clips.items():
         upload(page, path)

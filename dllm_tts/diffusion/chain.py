@@ -2,6 +2,9 @@
 
 import numpy as np
 
+_LEAP_COST = 1.0  # in nats; without it, cells that are revealed together make sounds too brief
+_OVERSTAY_COST = 100.0
+
 
 class Chain:
     """The sounds of a line, in order. From one frame to the next, speech stays on a sound or moves on by one or two.
@@ -9,35 +12,50 @@ class Chain:
     A code's sound is `code // variants`. Any three neighbouring sounds differ, so codes show the place that they reach.
     """
 
-    def __init__(self, sounds: np.ndarray, skippable: np.ndarray, variants: int) -> None:
-        self.sounds, self.skippable, self.variants = sounds, skippable, variants
-        self.place = 0
+    def __init__(self, sounds: np.ndarray, skippable: np.ndarray, most_frames: np.ndarray, variants: int) -> None:
+        self.sounds, self.skippable, self.most_frames, self.variants = sounds, skippable, most_frames, variants
+        self.place, self.held = 0, 0  # the latest committed sound, and for how many frames it has lasted
 
     def best(self, scores: np.ndarray, canvas: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """The sounds of `cells` on the best path through the canvas's known codes. `scores` is `[cells, sounds]`."""
-        start, frames = self._after(canvas[: cells[0]]), canvas[cells[0] :]
+        (start, held), frames = self._after(canvas[: cells[0]]), canvas[cells[0] :]
         reach = slice(start, start + 2 * len(frames) + 1)
         sounds = self.sounds[reach]
-        # Each row becomes the best total from that frame on. Two more columns stand for places past the reach.
-        totals = np.full((len(frames), len(sounds) + 2), -np.inf)
-        totals[:, :-2][frames[:, None] // self.variants == sounds] = 0
-        totals[cells - cells[0], :-2] = scores[:, sounds]
-        leap = np.append(np.where(self.skippable[reach][1:], 0, -np.inf), -np.inf)
-        for row, later in zip(totals[-2::-1], totals[::-1], strict=False):
-            row[:-2] += np.maximum(np.maximum(later[:-2], later[1:-1]), later[2:] + leap)
-        place, path = 0, []
-        for row in totals:
-            moves = row[place : place + 3].tolist()
-            moves[2] += leap[place]
-            place += moves.index(max(moves))
-            path.append(place)
-        return sounds[path][cells - cells[0]]
+        table = np.where(frames[:, None] // self.variants == sounds, 0, -np.inf)
+        table[cells - cells[0]] = scores[:, sounds]
+        leaps = np.append(np.where(self.skippable[reach][1:], -_LEAP_COST, -np.inf), -np.inf)
+        allowed = self.most_frames[reach].copy()
+        allowed[0] = max(0, allowed[0] - held)
+        # A small model can stick on one sound for good, so a sound that has had its time is moved on from.
+        while True:
+            path = _best_path(table, leaps)
+            stuck = np.flatnonzero(np.bincount(path, minlength=len(sounds)) > allowed)
+            if not len(stuck):
+                return sounds[path][cells - cells[0]]
+            table[path.index(stuck[0]) + allowed[stuck[0]] :, stuck[0]] -= _OVERSTAY_COST
+            allowed[stuck[0]] = len(frames)
 
     def commit(self, canvas: np.ndarray) -> None:
-        self.place = self._after(canvas)
+        self.place, self.held = self._after(canvas)
 
-    def _after(self, codes: np.ndarray) -> int:
-        place, ahead = 0, self.sounds[self.place :].tolist()
+    def _after(self, codes: np.ndarray) -> tuple[int, int]:
+        place, held, ahead = 0, self.held, self.sounds[self.place :].tolist()
         for sound in (codes // self.variants).tolist():
+            held = held + 1 if sound == ahead[place] else 1
             place = ahead.index(sound, place)
-        return self.place + place
+        return self.place + place, held
+
+
+def _best_path(table: np.ndarray, leaps: np.ndarray) -> list[int]:
+    """Viterbi over `[frames, places]`, from the first place."""
+    totals = np.full((len(table), table.shape[1] + 2), -np.inf)  # each row: the best total from that frame on
+    totals[:, :-2] = table
+    for row, later in zip(totals[-2::-1], totals[::-1], strict=False):
+        row[:-2] += np.maximum(np.maximum(later[:-2], later[1:-1]), later[2:] + leaps)
+    place, path = 0, []
+    for row in totals:
+        moves = row[place : place + 3].tolist()
+        moves[2] += leaps[place]
+        place += moves.index(max(moves))
+        path.append(place)
+    return path

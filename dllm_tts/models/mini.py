@@ -17,22 +17,26 @@ FRAMES_PER_TOKEN = 4
 _FIRST_TOKEN = MASK + 1
 _PROMPT = _FIRST_TOKEN + TOKENS  # added to an id in the reference's part of the prompt
 _FAR = -600
-_PROMPT_FRAMES, _PROMPT_PAUSE_FRAMES = 200, 18
+_PART_FRAMES = 7  # about the longest that a reader holds a third of a phone
+_PROMPT_FRAMES, _PAUSE_FRAMES = 200, 18
 
 
 def shorten_prompt(transcript: list[int], codes: np.ndarray) -> tuple[list[int], np.ndarray]:
     """The first four seconds of a reference, without its long pauses, and their share of its transcript."""
     frames = np.arange(len(codes))
-    last_sound = np.maximum.accumulate(np.where(codes >= PARTS * LEVELS, frames, 1 - _PROMPT_PAUSE_FRAMES))
-    spoken = codes[frames - last_sound <= _PROMPT_PAUSE_FRAMES]
+    last_sound = np.maximum.accumulate(np.where(codes >= PARTS * LEVELS, frames, 1 - _PAUSE_FRAMES))
+    spoken = codes[frames - last_sound <= _PAUSE_FRAMES]
     share = min(1, _PROMPT_FRAMES / len(spoken))
     return transcript[: min(round(share * len(transcript)), _PROMPT_FRAMES // 3)], spoken[:_PROMPT_FRAMES]
 
 
 def chain(text: Sequence[int]) -> Chain:
     """The units that say `text`, and then EOS. A frame is longer than the briefest part of a phone, so may pass one."""
-    units = [unit for token in text for unit in token_units(token)] + [EOS // LEVELS]
-    return Chain(np.array(units), np.array(units) % UNITS > 0, LEVELS)
+    units = np.array([unit for token in text for unit in token_units(token)] + [EOS // LEVELS])
+    in_phone = units % UNITS > 0
+    most_frames = np.where(in_phone, _PART_FRAMES, _PAUSE_FRAMES)
+    most_frames[-1] = 10**6  # EOS fills its block
+    return Chain(units, in_phone, most_frames, LEVELS)
 
 
 class Layout:

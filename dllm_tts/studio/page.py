@@ -25,7 +25,9 @@ def static(name: str) -> str:
 def build(tts: TTS) -> gr.Blocks:
     gr.set_static_paths([example.path for example in examples().values()])
     first_name, first = next(iter(examples().items()))
-    with gr.Blocks(title="DLLM-TTS Studio", analytics_enabled=False, delete_cache=(300, KEEP_FILES_S)) as page:
+    with gr.Blocks(
+        title="DLLM-TTS Studio", analytics_enabled=False, delete_cache=(KEEP_FILES_S // 12, KEEP_FILES_S)
+    ) as page:
         gr.HTML(static("header.html").replace("MODEL", html.escape(tts.name)), padding=False)
         with gr.Row(elem_id="workspace"):
             with gr.Column(scale=5, min_width=320):

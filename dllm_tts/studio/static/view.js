@@ -8,6 +8,8 @@ const EMPTY = { size: 32, rows: 16, steps: [], shown: 0 };
 const ended = new Set();
 let run = null, blocks = [], focus = EMPTY, look = null;
 
+const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
+
 function figure(name, value) {
   find(`[data-figure=${name}]`).textContent = value;
 }
@@ -16,7 +18,7 @@ function describe(block) {
   const confidences = block.steps.flatMap((step) => step.probabilities);
   const forced = block.steps.flatMap((step) => step.forced).filter(Boolean).length;
   const mean = confidences.reduce((sum, value) => sum + value, 0) / confidences.length;
-  return `Block ${block.number}: ${confidences.length} codes in ${block.steps.length} steps, ${forced} forced, mean confidence ${mean.toFixed(2)}`;
+  return `Block ${block.number}: ${confidences.length} codes in ${count(block.steps.length, "step")}, ${forced} forced, mean confidence ${mean.toFixed(2)}`;
 }
 
 function show(block) {
@@ -83,7 +85,7 @@ const handlers = {
 function catchUp(position) {
   for (; run.next < blocks.length; run.next++) {
     const block = blocks[run.next];
-    if (position < block.start && run.next) return;
+    if ((position < block.start && run.next) || (stillness.matches && !block.labels && position < Infinity)) return;
     const share = stillness.matches || !(position < block.start + block.seconds) ? 1 : (position - block.start) / block.seconds;
     const shown = Math.min(block.steps.length, Math.max(1, block.shown, Math.ceil(share * 1.1 * block.steps.length)));
     if (reveal(block, shown) && run.following && (position < Infinity || run.next === blocks.length - 1)) {
@@ -132,7 +134,7 @@ watch("value", () => {
   }
   message.events?.forEach((event) => handlers[event.kind](event));
   if (message.done) {
-    const made = `${run.clock.toFixed(1)} s of speech in ${blocks.length} blocks, by ${run.started.rule}.`;
+    const made = `${run.clock.toFixed(1)} s of speech in ${count(blocks.length, "block")}, by ${run.started.rule}.`;
     Object.assign(run, { done: true, summary: [made, ...message.notes].join(" ") });
   }
 });
