@@ -161,7 +161,7 @@ def test_a_dropped_video_is_accepted(visit, recording, tmp_path):
     page.locator("#clip").get_by_label("Clear").click()
     expect(page.locator("#clip input[type=file]")).to_be_attached()
     files = page.evaluate_handle(
-        "(bytes) => { const d = new DataTransfer(); d.items.add(new File([new Uint8Array(bytes)], 'me.mp4')); return d }",
+        "(b) => { const d = new DataTransfer(); d.items.add(new File([new Uint8Array(b)], 'me.mp4')); return d }",
         list((tmp_path / "me.mp4").read_bytes()),
     )
     page.locator("#clip").get_by_text("Drop Audio Here").dispatch_event("drop", {"dataTransfer": files})

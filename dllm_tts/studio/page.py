@@ -15,7 +15,7 @@ from dllm_tts.voices import examples
 
 KEEP_FILES_S = 3600
 OPENING_TEXT = "Every word you hear begins as a row of masks. Watch them clear, one block at a time, while I speak."
-_ORDERS = [("Earliest first", "position"), ("Surest first", "confidence")]
+_ORDERS = [("Surest first", "confidence"), ("Earliest first", "position")]
 
 
 def static(name: str) -> str:

@@ -17,7 +17,7 @@ from recipes.mini.common import WORK, dictionary
 from recipes.mini.corpus import clips
 from recipes.mini.train_model import CONFIG
 
-DEFAULTS = Settings(steps=8, temperature=0.4, order="position", follow_text=True)
+DEFAULTS = Settings(steps=8, temperature=0.9, follow_text=True)
 
 
 def lexicon() -> str:
