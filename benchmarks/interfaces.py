@@ -54,9 +54,9 @@ def page() -> Iterator[Row]:
                 tab.wait_for_function("window.dllmStudio")
                 yield "Page: `python app.py` to drawn and ready", 1000 * (time.perf_counter() - started), "ms"
                 for size, text in TEXTS.items():
+                    tab.reload()
                     tab.get_by_label("Text", exact=True).fill(text)
                     tab.wait_for_timeout(1000)
-                    tab.evaluate("scheduled.length = 0")
                     tab.get_by_role("button", name="Speak").click()
                     tab.wait_for_function("scheduled.length")
                     yield f"Page, {size}: click to first audio", tab.evaluate("scheduled[0].at - clickedAt"), "ms"

@@ -79,7 +79,7 @@ def download(page):
 
 
 def assert_same_speech(samples, speech):
-    np.testing.assert_array_equal(samples, to_pcm16(speech.audio))
+    np.testing.assert_allclose(samples, to_pcm16(speech.audio), atol=3)  # the studio sums on one thread
 
 
 def test_one_press_speaks_and_what_was_heard_downloads(visit):

@@ -1,6 +1,8 @@
 """Serves the page."""
 
 import gradio as gr
+import matplotlib
+import torch
 
 from dllm_tts import TTS
 from dllm_tts.errors import SettingError
@@ -33,6 +35,9 @@ THEME = gr.themes.Base(
 
 
 def launch(tts: TTS, host: str | None = None, port: int | None = None) -> None:
+    # One thread a visitor. A team of them waits at every operation for whichever the browser or a visitor displaced.
+    torch.set_num_threads(1)
+    matplotlib.use("agg")  # or Gradio spends a second of the first request choosing a backend
     tts.speak("Ready.")  # the first request would otherwise pay for setting up torch's kernels
     try:
         build(tts).launch(
