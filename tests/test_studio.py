@@ -166,6 +166,7 @@ def test_a_dropped_video_is_accepted(visit, recording, tmp_path):
     )
     page.locator("#clip").get_by_text("Drop Audio Here").dispatch_event("drop", {"dataTransfer": files})
     expect(page.locator("#clip").get_by_label("Play", exact=True)).to_be_visible()
+    expect(page.locator("#voices input:checked")).to_have_count(0)
     press(page, "Speak")
     assert len(download(page)) > 16_000
 
@@ -177,7 +178,8 @@ def test_a_voice_can_be_recorded(visit):
     page.wait_for_timeout(5000)
     page.locator("#clip .stop-button").click()
     expect(page.locator("#clip").get_by_label("Play", exact=True)).to_be_visible()
-    page.wait_for_load_state("networkidle")
+    expect(page.locator("#voices input:checked")).to_have_count(0)
+    page.wait_for_timeout(1000)
     press(page, "Speak")
     assert len(download(page)) > 16_000
 

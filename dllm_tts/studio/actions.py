@@ -40,6 +40,7 @@ class Actions:
         self,
         request: gr.Request,
         text: str | None,
+        example: str | None,
         clip: str | None,
         transcript: str | None,
         seed: str | None,
@@ -55,7 +56,12 @@ class Actions:
         with plainly():
             if len(text := text or "") > MOST_CHARACTERS:
                 raise TextError(f"The text has {len(text):,} characters; the page takes {MOST_CHARACTERS:,} at a time.")
-            voice = self._voice(clip, transcript)
+            # The picked name decides, because its clip may still be on its way to the page.
+            voice = (
+                self.voice(str(examples()[example].path), examples()[example].transcript)
+                if example
+                else self._own(clip, transcript)
+            )
             settings = {"steps": steps, "block_size": block_size, "threshold": threshold, "temperature": temperature}
             stream = self.tts.stream(
                 text, voice, seed=_seed(seed), order=order, follow_text=follow_text, speed=speed, **settings
@@ -84,7 +90,7 @@ class Actions:
             gr.update(value=saved, interactive=True),
         )
 
-    def _voice(self, clip: str | None, transcript: str | None) -> Voice:
+    def _own(self, clip: str | None, transcript: str | None) -> Voice:
         if not clip:
             raise AudioError("There is no voice yet: pick an example, upload a clip or record one.")
         if not Path(clip).is_file():
@@ -102,8 +108,3 @@ def pick_example(name: str | None) -> tuple[Any, Any]:
     if name is None:
         return gr.skip(), gr.skip()
     return str(examples()[name].path), examples()[name].transcript
-
-
-def own_voice(transcript: str) -> tuple[None, str]:
-    """An example's transcript goes with the example; one that the person typed stays."""
-    return None, "" if any(transcript == example.transcript for example in examples().values()) else transcript

@@ -4,13 +4,12 @@ import html
 import json
 from dataclasses import astuple
 from pathlib import Path
-from typing import Any
 
 import gradio as gr
 
 from dllm_tts import TTS, Settings
 from dllm_tts.diffusion.settings import RANGES
-from dllm_tts.studio.actions import Actions, own_voice, pick_example
+from dllm_tts.studio.actions import Actions, pick_example
 from dllm_tts.voices import examples
 
 KEEP_FILES_S = 3600
@@ -67,15 +66,19 @@ def build(tts: TTS) -> gr.Blocks:
                 download = gr.DownloadButton("Download WAV", interactive=False, size="md", elem_id="download")
         gr.HTML(static("footer.html"), padding=False)
 
-        quiet: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private", "queue": False}
-        picker.input(pick_example, picker, [clip, transcript], **quiet)
+        picker.input(
+            pick_example, picker, [clip, transcript], show_progress="hidden", api_visibility="private", queue=False
+        )
+        # An example's transcript goes with the example; one that the person typed stays.
+        known = json.dumps([example.transcript for example in examples().values()])
+        own_voice = f"(words) => [null, {known}.includes(words) ? '' : words]"
         for when in (clip.upload, clip.stop_recording, clip.clear):
-            when(own_voice, transcript, [picker, transcript], **quiet)
+            when(None, transcript, [picker, transcript], js=own_voice)
         # Browsers allow sound only from a click, so the player wakes here and not when the first block arrives.
         speak.click(None, js="() => { window.dllmStudio.begin() }")
         job = speak.click(
             Actions(tts, result).speak,
-            [text, clip, transcript, *controls],
+            [text, picker, clip, transcript, *controls],
             [view, result, download],
             show_progress="hidden",
             trigger_mode="multiple",
@@ -83,6 +86,7 @@ def build(tts: TTS) -> gr.Blocks:
             api_visibility="private",
         )
         job.failure(None, js="() => { window.dllmStudio.stop('Nothing was spoken.') }")
+        result.play(None, js="() => { window.dllmStudio.hush() }")
         stop.click(None, cancels=[job], js="() => { window.dllmStudio.stop('Stopped.') }")
     return page.queue(max_size=64)
 

@@ -158,7 +158,10 @@ window.dllmStudio = {
       run.following = false;
       catchUp(Infinity);
     }
-    finish(words);
+    finish(run.summary ?? words);
+  },
+  hush() {
+    if (run?.done) this.stop();
   },
 };
 
