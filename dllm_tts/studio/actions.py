@@ -53,21 +53,16 @@ class Actions:
         speed: float,
     ) -> Iterator[tuple[Any, Any, Any]]:
         """Yields values for the live view, the result's player and its download button."""
+        self.latest[request.session_hash] = ticket = uuid.uuid4()
+        run = ticket.hex
         with plainly():
             if len(text := text or "") > MOST_CHARACTERS:
                 raise TextError(f"The text has {len(text):,} characters; the page takes {MOST_CHARACTERS:,} at a time.")
-            # The picked name decides, because its clip may still be on its way to the page.
-            voice = (
-                self.voice(str(examples()[example].path), examples()[example].transcript)
-                if example
-                else self._own(clip, transcript)
-            )
+            voice = self._voice(example, clip, transcript)
             settings = {"steps": steps, "block_size": block_size, "threshold": threshold, "temperature": temperature}
             stream = self.tts.stream(
                 text, voice, seed=_seed(seed), order=order, follow_text=follow_text, speed=speed, **settings
             )
-        self.latest[request.session_hash] = ticket = uuid.uuid4()
-        run = ticket.hex
         seen: list[Event] = []
 
         def recorded() -> Iterator[Event]:
@@ -90,7 +85,9 @@ class Actions:
             gr.update(value=saved, interactive=True),
         )
 
-    def _own(self, clip: str | None, transcript: str | None) -> Voice:
+    def _voice(self, example: str | None, clip: str | None, transcript: str | None) -> Voice:
+        if example:  # its name decides, because its clip may still be on its way to the page
+            clip, transcript = str(examples()[example].path), examples()[example].transcript
         if not clip:
             raise AudioError("There is no voice yet: pick an example, upload a clip or record one.")
         if not Path(clip).is_file():
