@@ -157,3 +157,9 @@ def test_the_manuals_example_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(manual.split("```python")[1].split("```")[0], {})
     assert soundfile.info("hello.wav").duration > 0.5
+
+
+def test_a_version_1_trace_still_opens():
+    trace = Trace.load(Path(__file__).with_name("trace-v1.json"))
+    assert (trace.reading, trace.seed, trace.settings.steps) == ("Yes. No.", 0, 2)
+    assert [len(codes) for codes in trace.replay()] == [32, 25]

@@ -1,4 +1,4 @@
-"""Writes `held_out/clean.lst` and `noisy.lst` for `dllm-tts evaluate`, from speakers that training never saw."""
+"""Writes `clean.lst`, `noisy.lst` and `mixed.lst` under `held_out/`, from speakers that training never saw."""
 
 import numpy as np
 import soundfile
@@ -35,6 +35,8 @@ def main() -> None:
                 transcript = texts[prompt].capitalize() if kind == "clean" else ""
                 fields = target, transcript, f"{kind}/{prompt}.flac", texts[target].capitalize() + "."
                 lists[kind].append("|".join([*fields, str(listing.with_name(f"{target}.flac").resolve())]))
+    lists["mixed"] = lists["clean"].copy()
+    lists["mixed"][::PAIRS_A_SPEAKER] = lists["noisy"][::PAIRS_A_SPEAKER]
     for kind, rows in lists.items():
         (folder / f"{kind}.lst").write_text("\n".join(rows) + "\n")
 
