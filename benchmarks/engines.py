@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
-from dllm_tts.voices import examples
+from dllm_tts.voices import open_voice
 
 VOICE = "willow"
 PIPER = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
@@ -41,8 +41,6 @@ def pocket(variant: str) -> Engine:
     import torch
     from pocket_tts import TTSModel
 
-    from dllm_tts.voices import open_voice
-
     logging.disable(logging.WARNING)
     try:
         model, note = TTSModel.load_model(variant), ""
@@ -50,7 +48,7 @@ def pocket(variant: str) -> Engine:
         model, note = _untrained_pocket(variant), "random weights, as many frames as mini's speech"
     import soxr
 
-    clip = open_voice(examples()[VOICE].path)
+    clip = open_voice(VOICE)
     samples = soxr.resample(clip.samples, clip.sample_rate, model.sample_rate)
     state = model.get_state_for_audio_prompt(torch.from_numpy(samples)[None])
 

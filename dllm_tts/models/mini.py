@@ -14,18 +14,19 @@ from dllm_tts.text.phones import LEVELS, PARTS, UNITS
 CODES = UNITS * LEVELS
 EOS, MASK = CODES, CODES + 1
 FRAMES_PER_TOKEN = 4
+LONGEST_PAUSE_FRAMES = 18  # in training lines, and so in prompts and in speech
 _FIRST_TOKEN = MASK + 1
 _PROMPT = _FIRST_TOKEN + TOKENS  # added to an id in the reference's part of the prompt
 _FAR = -600
 _PART_FRAMES = 7  # about the longest that a reader holds a third of a phone
-_PROMPT_FRAMES, _PAUSE_FRAMES = 200, 18
+_PROMPT_FRAMES = 200
 
 
 def shorten_prompt(transcript: list[int], codes: np.ndarray) -> tuple[list[int], np.ndarray]:
     """The first four seconds of a reference, without its long pauses, and their share of its transcript."""
     frames = np.arange(len(codes))
-    last_sound = np.maximum.accumulate(np.where(codes >= PARTS * LEVELS, frames, 1 - _PAUSE_FRAMES))
-    spoken = codes[frames - last_sound <= _PAUSE_FRAMES]
+    last_sound = np.maximum.accumulate(np.where(codes >= PARTS * LEVELS, frames, 1 - LONGEST_PAUSE_FRAMES))
+    spoken = codes[frames - last_sound <= LONGEST_PAUSE_FRAMES]
     share = min(1, _PROMPT_FRAMES / len(spoken))
     return transcript[: min(round(share * len(transcript)), _PROMPT_FRAMES // 3)], spoken[:_PROMPT_FRAMES]
 
@@ -34,7 +35,7 @@ def chain(text: Sequence[int]) -> Chain:
     """The units that say `text`, and then EOS. A frame is longer than the briefest part of a phone, so may pass one."""
     units = np.array([unit for token in text for unit in token_units(token)] + [EOS // LEVELS])
     in_phone = units % UNITS > 0
-    most_frames = np.where(in_phone, _PART_FRAMES, _PAUSE_FRAMES)
+    most_frames = np.where(in_phone, _PART_FRAMES, LONGEST_PAUSE_FRAMES)
     most_frames[-1] = 10**6  # EOS fills its block
     return Chain(units, in_phone, most_frames, LEVELS)
 

@@ -2,7 +2,6 @@
 
 import html
 import json
-from dataclasses import astuple
 from pathlib import Path
 
 import gradio as gr
@@ -107,9 +106,16 @@ def _controls(defaults: Settings) -> list[gr.components.Component]:
         defaults.follow_text, label="Follow the text", info="Allow only codes that say its sounds in order."
     )
     speed = slider("speed", "Speed", "One is the voice's own pace.", 0.05)
-    rule = [steps, block_size, threshold, temperature, order, follow_text]
+    rule = {
+        "steps": steps,
+        "block_size": block_size,
+        "threshold": threshold,
+        "temperature": temperature,
+        "order": order,
+        "follow_text": follow_text,
+    }
     with gr.Row():
         for label, preset in (("Use the model's defaults", defaults), ("Use the paper's rule", Settings())):
-            values = json.dumps(astuple(preset)[: len(rule)])
-            gr.Button(label, size="md").click(None, outputs=rule, js=f"() => {values}")
-    return [seed, *rule, speed]
+            values = json.dumps([getattr(preset, name) for name in rule])
+            gr.Button(label, size="md").click(None, outputs=list(rule.values()), js=f"() => {values}")
+    return [seed, *rule.values(), speed]

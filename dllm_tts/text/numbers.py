@@ -24,6 +24,7 @@ _ROMAN = {
     "X" * (number // 10) + ["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"][number % 10]: number
     for number in range(1, 40)
 }
+_AFTER_PRONOUN = re.compile("'| [a-z]")
 _COUNTED = frozenset("act appendix article book chapter part phase scene section stage type volume war".split())
 _RANKED = frozenset(
     "Alexander Benedict Charles Edward Elizabeth Frederick George Henry James John Leo Louis Napoleon Nicholas Paul "
@@ -120,9 +121,8 @@ def _roman(match: re.Match[str]) -> str:
     """After a heading word a numeral counts; after a name it ranks. A lone letter after a name is left alone."""
     name, numeral = match.groups()
     number = _ROMAN[numeral]
-    if name.lower() in _COUNTED and (
-        numeral != "I" or not re.match(r"'| [a-z]", match.string[match.end() :][:2]) or name == "War"
-    ):
+    pronoun = numeral == "I" and name != "War" and _AFTER_PRONOUN.match(match.string, match.end())
+    if name.lower() in _COUNTED and not pronoun:
         return f"{name} {_words(number)}"
     return f"{name} the {_words(number, 'ordinal')}" if len(numeral) > 1 and name in _RANKED else match[0]
 

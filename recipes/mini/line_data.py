@@ -7,13 +7,13 @@ import numpy as np
 
 from dllm_tts.codecs.mini.analysis import contour
 from dllm_tts.codecs.mini.network import to_codes
-from dllm_tts.models.mini import Layout
+from dllm_tts.models.mini import LONGEST_PAUSE_FRAMES, Layout
 from dllm_tts.models.tokens import tokenize
 from dllm_tts.text.phones import LEVELS, PARTS, UNITS
 from recipes.mini.corpus import Clip, clips
 
 PAUSE = LEVELS // 2  # the code of silence
-SHORTEST_PAUSE_FRAMES, LONGEST_PAUSE_FRAMES, FULL_STOP_FRAMES = 6, 18, 27
+SHORTEST_PAUSE_FRAMES, FULL_STOP_FRAMES = 6, 27
 LEAD_FRAMES, TAIL_FRAMES = 2, 6
 
 

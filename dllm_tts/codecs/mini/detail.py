@@ -11,6 +11,7 @@ from dllm_tts.codecs.mini.analysis import BANDS, room_noise
 
 REACH_FRAMES = 3  # how far `restore` looks on each side
 _NEARNESS = 0.1  # a mean squared distance this much greater makes a slice e times less like another
+_REAL_SHARE = 0.6  # of the squared distance to a slice is to its real outline, and the rest to its rendered one
 _BROAD_LEFT_OUT = 0.7
 # These two bring the variance across bands and across time up to about that of real speech.
 _BAND_BOOST, _TIME_BOOST = 0.55, 0.8
@@ -39,7 +40,8 @@ def measure(real: np.ndarray, rendered: np.ndarray) -> Detail:
     # Where the listener misheard a phone, the broad error would turn that phone into another. So a slice with a
     # large error is matched less, and most of a broad error that is not the whole clip's is left out.
     shift = missed @ _OUTLINE
-    outlines, doubt = torch.from_numpy(rendered) @ _OUTLINE + 0.6 * shift, 0.24 * shift.square().sum(1)
+    outlines = torch.from_numpy(rendered) @ _OUTLINE + _REAL_SHARE * shift
+    doubt = _REAL_SHARE * (1 - _REAL_SHARE) * shift.square().sum(1)
     level = real.mean(1)
     usual = missed[torch.from_numpy(level >= np.quantile(level, 0.3))].mean(0)
     return Detail(missed - _BROAD_LEFT_OUT * (missed - usual) @ _BROAD, outlines, doubt)
