@@ -1,0 +1,37 @@
+"""Lays a model's matrices out once for the CPU's kernels, where torch's default does it again for every product."""
+
+import torch
+from torch import Tensor, nn
+
+_TYPICAL_ROWS = 64
+
+
+class PackedLinear(nn.Module):
+    """An `nn.Linear` for inference, whose weight is held only in oneDNN's blocked layout."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), _TYPICAL_ROWS)
+        self.bias = linear.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(x, self.packed, self.bias, "none", [], "")
+
+
+def pack(network: nn.Module) -> None:
+    """Replaces the linear layers inside `network` where that is possible. It cannot be moved or saved afterwards."""
+    for name, child in network.named_children():
+        if type(child) is nn.Linear and packs(child.weight):
+            setattr(network, name, PackedLinear(child))
+        else:
+            pack(child)
+
+
+def packs(weight: Tensor) -> bool:
+    if weight.device.type != "cpu" or not torch.backends.mkldnn.is_available():
+        return False
+    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        return False
+    return weight.dtype == torch.float32 or (
+        weight.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
