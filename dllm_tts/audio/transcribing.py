@@ -1,0 +1,76 @@
+"""Writes down what a reference clip says, with Whisper, for a model that needs the transcript."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import soxr
+import torch
+
+from dllm_tts.compute.torchaudio import torchaudio  # noqa: F401  (transformers imports it)
+from dllm_tts.errors import AudioError, ModelError
+
+WHISPER = "openai/whisper-large-v3-turbo"
+_SAMPLE_RATE = 16_000
+_FAINTEST_PEAK = 1e-5  # Whisper makes up words for silence
+
+
+class Transcriber:
+    """For clips of up to 30 s, in any of Whisper's languages. Nothing is loaded before the first."""
+
+    def __init__(self, device: torch.device | str) -> None:
+        self.device = torch.device(device)
+        self.name = os.environ.get("DLLM_TTS_WHISPER") or WHISPER
+        self.loaded: tuple[Any, Any] | None = None
+        self.turn = threading.Lock()
+
+    def __call__(self, samples: np.ndarray, sample_rate: int) -> str:
+        peak = np.abs(samples).max(initial=0)
+        words = self._listen(soxr.resample(samples / peak, sample_rate, _SAMPLE_RATE)) if peak > _FAINTEST_PEAK else ""
+        if not any(map(str.isalnum, words)):
+            raise AudioError("No words could be made out in the clip; give its transcript.")
+        return words
+
+    def _listen(self, samples: np.ndarray) -> str:
+        with self.turn, _quiet():
+            processor, whisper = self.loaded = self.loaded or self._load()
+            heard = processor(samples, sampling_rate=_SAMPLE_RATE, return_tensors="pt").input_features
+            task = {"task": "transcribe"} if getattr(whisper.generation_config, "is_multilingual", False) else {}
+            tokens = whisper.generate(heard.to(self.device, whisper.dtype), **task)
+            return processor.batch_decode(tokens, skip_special_tokens=True)[0].strip()
+
+    def _load(self) -> tuple[Any, Any]:
+        from transformers import WhisperForConditionalGeneration, WhisperProcessor
+
+        dtype = torch.float16 if self.device.type == "cuda" else torch.float32
+        for offline in (True, False):
+            try:
+                whisper, report = WhisperForConditionalGeneration.from_pretrained(
+                    self.name, dtype=dtype, use_safetensors=True, local_files_only=offline, output_loading_info=True
+                )
+                processor = WhisperProcessor.from_pretrained(self.name, local_files_only=offline)
+            except Exception as error:  # the Hub's client, safetensors and transformers each have their own
+                cause = error
+                continue
+            if not report["missing_keys"]:
+                return processor, whisper.to(self.device)
+            cause = ModelError(f"It lacks the tensor {min(report['missing_keys'])}.")
+        raise ModelError(f"Whisper (“{self.name}”) could not be downloaded or loaded; give the transcript.") from cause
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hides transformers' advice and its loading bar, but not a download's progress."""
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    hook = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)
