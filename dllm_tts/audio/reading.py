@@ -1,6 +1,9 @@
 """Reads the sound of any container, by its content."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 import av
@@ -14,6 +17,41 @@ HIGHEST_RATE = 48_000
 
 def read_audio(path: str | os.PathLike[str]) -> tuple[np.ndarray, int]:
     """Mono float32 samples and their rate, which is the file's own up to 48 kHz."""
+    with _opened(path) as container:
+        rate = min(container.streams.audio[0].cctx.rate or HIGHEST_RATE, HIGHEST_RATE)
+        pieces, length = [], 0
+        for piece in _decode(container, rate):
+            pieces.append(piece)
+            length += piece.shape[1]
+            if length > LONGEST_CLIP_S * rate:
+                raise AudioError(
+                    f"“{Path(path).name}” is longer than {LONGEST_CLIP_S // 60} minutes; cut a part with one speaker."
+                )
+    return _mono(pieces), rate
+
+
+def read_windows(path: str | os.PathLike[str], rate: int, window_s: float) -> Iterator[np.ndarray]:
+    """Mono float32 samples at `rate` from a file of any length, about `window_s` at a time."""
+    with _opened(path) as container:
+        pieces, length = [], 0
+        for piece in _decode(container, rate):
+            pieces.append(piece)
+            length += piece.shape[1]
+            if length >= window_s * rate:
+                yield _mono(pieces)
+                pieces, length = [], 0
+    if length:
+        yield _mono(pieces)
+
+
+def read_comments(path: str | os.PathLike[str]) -> list[str]:
+    """Every text in the file's metadata, since formats differ in where they keep a comment and what they call it."""
+    with _opened(path) as container:
+        return [*container.metadata.values(), *container.streams.audio[0].metadata.values()]
+
+
+@contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[av.container.InputContainer]:
     name = Path(path).name
     try:
         # A file object and no protocols: a playlist that poses as a clip cannot name other files or addresses.
@@ -23,28 +61,25 @@ def read_audio(path: str | os.PathLike[str]) -> tuple[np.ndarray, int]:
         ):
             if not container.streams.audio:
                 raise AudioError(f"“{name}” has no sound track.")
-            return _decode(container, name)
+            yield container
     except av.FFmpegError as error:
         raise AudioError(f"“{name}” is not audio that can be read, or is damaged.") from error
     except OSError as error:
         raise AudioError(f"Cannot read “{name}”: {error.strerror}.") from error
 
 
-def _decode(container: av.container.InputContainer, name: str) -> tuple[np.ndarray, int]:
-    stream = container.streams.audio[0]
-    rate = min(stream.cctx.rate or HIGHEST_RATE, HIGHEST_RATE)
+def _decode(container: av.container.InputContainer, rate: int) -> Iterator[np.ndarray]:
+    """Pieces of `[channels, samples]`."""
     resampler = av.AudioResampler("fltp", rate=rate)
-    pieces, length = [], 0
-    for frame in container.decode(stream):
-        pieces += [part.to_ndarray() for part in resampler.resample(frame)]
-        length += frame.samples
-        if length > LONGEST_CLIP_S * frame.rate:
-            raise AudioError(f"“{name}” is longer than {LONGEST_CLIP_S // 60} minutes; cut a part with one speaker.")
-    pieces += [part.to_ndarray() for part in resampler.resample(None)]
+    for frame in chain(container.decode(container.streams.audio[0]), [None]):
+        yield from (part.to_ndarray() for part in resampler.resample(frame))
+
+
+def _mono(pieces: list[np.ndarray]) -> np.ndarray:
     if not pieces:
-        return np.zeros(0, np.float32), rate
+        return np.zeros(0, np.float32)
     channels = np.nan_to_num(np.concatenate(pieces, axis=1), copy=False, posinf=0, neginf=0)
     # A channel that is wired the wrong way round would cancel the others.
     products = np.einsum("as,bs->ab", channels, channels)
     signs = np.where(products[products.diagonal().argmax()] < 0, -1, 1).astype(np.float32)
-    return np.einsum("a,as->s", signs, channels) / len(channels), rate
+    return np.einsum("a,as->s", signs, channels) / len(channels)

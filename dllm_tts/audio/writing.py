@@ -10,6 +10,7 @@ from dllm_tts.errors import OutputError
 from dllm_tts.storage import check_writable, replacing
 
 SUFFIXES = (".wav", ".flac", ".mp3")
+SYNTHETIC_TAG = "Synthetic speech from DLLM-TTS Studio"
 
 
 def to_pcm16(samples: np.ndarray) -> np.ndarray:
