@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from typing import NamedTuple
 
 from anyascii import anyascii
@@ -36,25 +37,31 @@ class Reading(NamedTuple):
 
 
 def normalise(text: str) -> Reading:
+    paragraphs, dropped = read_paragraphs(text, _read)
+    return Reading(" ".join(paragraphs), dropped)
+
+
+def read_paragraphs(text: str, read: Callable[[str], str], keep: str = "") -> tuple[list[str], str]:
+    """What `read` makes of each paragraph, which it gets in ASCII but for `keep`, and the characters dropped."""
     if not isinstance(text, str):
         raise TextError(f"The text must be a string, not {type(text).__name__}.")
     if len(text) > MOST_CHARACTERS:
         raise TextError(f"The text has {len(text):,} characters; the most for one request is {MOST_CHARACTERS:,}.")
-    plain, dropped = _to_ascii(text)
+    plain, dropped = _to_ascii(text, keep)
     # A blank line or a list's next item ends a sentence; a single line break is only a wrap.
-    paragraphs = (_read(" ".join(part.split())) for part in _BREAK.split("\n".join(map(str.strip, plain.splitlines()))))
-    reading = " ".join(part for part in paragraphs if part)
-    if not reading:
+    parts = _BREAK.split("\n".join(map(str.strip, plain.splitlines())))
+    paragraphs = [reading for part in parts if (reading := read(" ".join(part.split())))]
+    if not paragraphs:
         raise TextError("There is nothing to say: the text has no words.")
-    return Reading(reading, dropped)
+    return paragraphs, dropped
 
 
-def _to_ascii(text: str) -> tuple[str, str]:
+def _to_ascii(text: str, keep: str) -> tuple[str, str]:
     text = unicodedata.normalize("NFKC", re.sub("(?<=\\d)(?=[¼-¾⅐-⅞])", " and ", text.replace("´", "'")))
     table, foreign, dropped = {}, [], []
     for character in dict.fromkeys(text):
         kind = unicodedata.category(character)
-        if character.isspace() or " " < character <= "~" or character in "£€°×":
+        if character.isspace() or " " < character <= "~" or character in "£€°×" + keep:
             continue
         if character in "—―":
             table[character] = ", "
@@ -72,10 +79,15 @@ def _to_ascii(text: str) -> tuple[str, str]:
     return text.translate(str.maketrans(table)), "".join(dropped)
 
 
-def _read(text: str) -> str:
+def spell_out(text: str, respell: Callable[[str], str] = str, insert: Callable[[str], str] = " {} ".format) -> str:
+    """Puts words for addresses, short forms (through `respell`), and numbers and symbols (through `insert`)."""
     text = _ADDRESS.sub(lambda match: re.sub(r"[./_@-]", lambda mark: f" {_ADDRESS_MARKS[mark[0]]} ", match[1]), text)
-    text = read_numbers(_expand_short_forms(text))
-    text = re.sub("[&%+=@×°]", lambda match: f" {_SYMBOLS[match[0]]} ", text)
+    text = read_numbers(_expand_short_forms(text, respell), insert)
+    return re.sub("[&%+=@×°]", lambda match: insert(_SYMBOLS[match[0]]), text)
+
+
+def _read(text: str) -> str:
+    text = spell_out(text)
     text = re.sub(
         r"\b[A-Za-z](?:\.[A-Za-z])+\b(?:\.(?= [a-z]|,))?", lambda m: "-".join(re.findall(r"\w", m[0].upper())), text
     )
@@ -91,16 +103,14 @@ def _read(text: str) -> str:
     return re.sub(r" (?=[,;:.?!])", "", " ".join(text.split())).lstrip(" ,;:.?!")
 
 
-def _expand_short_forms(text: str) -> str:
+def _expand_short_forms(text: str, respell: Callable[[str], str]) -> str:
     def either(forms: dict[str, str]) -> str:
         return "(" + "|".join(map(re.escape, forms)) + ")"
 
     text = re.sub(r"\b(MRS?|DR)\b\.?(?= [A-Z])", lambda match: match[1].title(), text)
     text = re.sub(r"\b([A-Z][a-z]+ )(?<!The )(St)\b(?=\.? [a-z]|\.?[,?!]|\.?$)", r"\1Street", text)
-    text = re.sub(
-        rf"\b{either(_TITLES)}\b\.?(?= [A-Z])|\b(Mrs?)\b\.?", lambda match: _TITLES[match[1] or match[2]], text
-    )
-    text = re.sub(rf"\b{either(_SHORT_FORMS)}\b(?:\.(?= [a-z\d]|,))?", lambda match: _SHORT_FORMS[match[1]], text)
+    text = re.sub(rf"\b{either(_TITLES)}\b\.?(?= [A-Z])|\b(Mrs?)\b\.?", lambda m: respell(_TITLES[m[1] or m[2]]), text)
+    text = re.sub(rf"\b{either(_SHORT_FORMS)}\b(?:\.(?= [a-z\d]|,))?", lambda m: respell(_SHORT_FORMS[m[1]]), text)
     text = re.sub(r"\bStreet\.(?= [a-z]|,)", "Street", text)
     text = re.sub(rf"\b{either(_LINKS)}\b\.?", lambda match: _LINKS[match[1]], text)
     text = re.sub(rf"\b{either(_MONTH_FORMS)}\b\.?(?= \d)", lambda match: _MONTH_FORMS[match[1]], text)

@@ -24,7 +24,7 @@ _ROMAN = {
     "X" * (number // 10) + ["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"][number % 10]: number
     for number in range(1, 40)
 }
-_AFTER_PRONOUN = re.compile("'| [a-z]")
+_AFTER_PRONOUN = re.compile("['’]| [a-z]")
 _COUNTED = frozenset("act appendix article book chapter part phase scene section stage type volume war".split())
 _RANKED = frozenset(
     "Alexander Benedict Charles Edward Elizabeth Frederick George Henry James John Leo Louis Napoleon Nicholas Paul "
@@ -88,7 +88,7 @@ _RULES: list[tuple[str, Callable[..., str]]] = [
     (r"\(?\b((?:\d{3}\)?[- ])?\d{3}-\d{4})\b", lambda phone: ", ".join(map(_digits, re.findall(r"\d+", phone)))),
     (r"(?<=[$£€])\.(\d+)", lambda cents: f"0.{cents}"),
     (r"(?<![\w.,-])-(?=[$£€]?\.?\d)", lambda: "minus"),
-    (rf"([$£€]) ?({_NUMBER})(?: ?((?i:thousand|million|billion|trillion|bn|[kmb]))\b)?", _money),
+    (rf"([$£€])\s?({_NUMBER})(?: ?((?i:thousand|million|billion|trillion|bn|[kmb]))\b)?", _money),
     (rf"(?<![\d,])({_NUMBER}) ?([$£€])", lambda amount, sign: _money(sign, amount, None)),
     (r"\b(1[0-2]|0?[1-9])(?:[:.]([0-5]\d))? ?([apAP])\.?[mM]\b(?:\.(?= [a-z]|,))?", _time),
     (
@@ -96,12 +96,12 @@ _RULES: list[tuple[str, Callable[..., str]]] = [
         lambda hour, minute, second: f"{_time(hour, minute)} and {int(second)} seconds",
     ),
     (r"\b([01]?\d|2[0-3]):([0-5]\d)\b", _time),
-    (r"\b(\d)' ?(\d\d?)(?:\"|'')", lambda feet, inches: f"{feet} foot {inches}"),
+    (r"\b(\d)['’] ?(\d\d?)(?:[\"”]|'')", lambda feet, inches: f"{feet} foot {inches}"),
     (rf"\b(?:[Tt]he )?{_DAY}(?:st|nd|rd|th)? (?:of )?{_MONTH}\b", lambda day, month: f"the {_ordinal(day)} of {month}"),
     (rf"\b{_MONTH} {_DAY}\b(?![.,]\d)", lambda month, day: f"{month} {_ordinal(day)}"),
     (r"\b(\d{1,3}(?:,\d{3}){1,3}|\d{1,9})(?i:st|nd|rd|th)\b", _ordinal),
     (
-        r"\b(\d\d\d0|\d0)'?s\b",
+        r"\b(\d\d\d0|\d0)['’]?s\b",
         lambda decade: re.sub("y$", "ie", _year(decade) if len(decade) > 2 else _number(decade)) + "s",
     ),
     (r"\b([1-9])/([2-9]|10)\b", _fraction),
@@ -127,10 +127,10 @@ def _roman(match: re.Match[str]) -> str:
     return f"{name} the {_words(number, 'ordinal')}" if len(numeral) > 1 and name in _RANKED else match[0]
 
 
-def read_numbers(text: str) -> str:
-    """`text` with no digit left in it."""
+def read_numbers(text: str, insert: Callable[[str], str]) -> str:
+    """`text` with no digit left in it. `insert` sets each reading apart from its neighbours with white space."""
     text = re.sub(rf"\b([A-Z][A-Za-z]+) ({'|'.join(_ROMAN)})\b", _roman, text)
     if re.search(r"\d", text):
         for pattern, read in _RULES:
-            text = re.sub(pattern, lambda match: f" {read(*match.groups())} ", text)  # noqa: B023
+            text = re.sub(pattern, lambda match: insert(read(*match.groups())), text)  # noqa: B023
     return text
