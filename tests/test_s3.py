@@ -8,13 +8,11 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import dllm_tts
-from dllm_tts.codecs.s3 import layers
 from dllm_tts.codecs.s3.codec import S3Codec
 from dllm_tts.codecs.s3.excitation import starting_cycles
 from dllm_tts.codecs.streaming import StreamingDecoder
-from dllm_tts.compute import graphs
 from dllm_tts.errors import ModelError
-from tests.tiny_s3 import write_s3gen
+from tests.tiny_s3 import imitate_gpu, write_s3gen
 
 CODES = np.random.default_rng(0).integers(6561, size=150).tolist()
 
@@ -35,17 +33,6 @@ def codec(path):
 def reference(codec):
     samples, rate = soundfile.read(min(Path(dllm_tts.__file__).parent.glob("examples/*.flac")), dtype="float32")
     return codec.encoder.encode(soxr.resample(samples, rate, codec.sample_rate)[:40_000])
-
-
-@pytest.fixture
-def captured(monkeypatch):
-    """Takes the GPU's path on the CPU, and lists the graphs that would have been captured."""
-    functions = []
-    for module in "dllm_tts.compute.graphs", "dllm_tts.codecs.s3.decoder":
-        monkeypatch.setattr(f"{module}.graphs_run_on", lambda device: True)
-    monkeypatch.setattr(graphs, "_capture", lambda function, inputs: functions.append(function) or function)
-    monkeypatch.setattr(layers, "packs", lambda x: False)
-    return functions
 
 
 def start(codec, reference, seed=0, speed=1.0, growth=None):
@@ -111,10 +98,10 @@ def test_a_sentence_that_ends_on_a_run_does_not_repeat_it(codec, reference, monk
 
 
 @pytest.mark.parametrize("count", [1, 20, 45, 150])
-def test_padding_changes_nothing(path, codec, reference, count, request):
+def test_padding_changes_nothing(path, codec, reference, count, monkeypatch):
     plain = start(codec, reference, growth=2)
     expected = np.concatenate(stream(plain, CODES[:count]))
-    captured = request.getfixturevalue("captured")
+    captured = imitate_gpu(monkeypatch)
     padded = start(S3Codec(path, "cpu"), reference, growth=2)
     samples = np.concatenate(stream(padded, CODES[:count]))
     assert captured
@@ -122,7 +109,8 @@ def test_padding_changes_nothing(path, codec, reference, count, request):
     np.testing.assert_allclose(samples, expected, atol=2e-3)
 
 
-def test_warming_leaves_nothing_to_capture(path, reference, captured):
+def test_warming_leaves_nothing_to_capture(path, reference, monkeypatch):
+    captured = imitate_gpu(monkeypatch)
     codec = S3Codec(path, "cpu")
     codec.warm(reference)
     warmed = len(captured)

@@ -24,10 +24,19 @@ SIZES = Sizes(
 )
 
 
-def write_s3gen(path):
+def write_s3gen(path, full_size=False):
     with torch.device("meta"):
-        slots = ReferenceEncoder(size=TINY).state_dict()
-    save_file(random_tensors(released_shapes(SIZES) | {name: x.shape for name, x in slots.items()}), path)
+        slots = (ReferenceEncoder() if full_size else ReferenceEncoder(size=TINY)).state_dict()
+    save_file(random_tensors(released_shapes(Sizes() if full_size else SIZES) | {name: x.shape for name, x in slots.items()}), path)
+
+
+def imitate_gpu(monkeypatch):
+    """Takes the GPU's path on the CPU. Returns a list that gains an entry for each graph that would be captured."""
+    captured = []
+    monkeypatch.setattr("dllm_tts.compute.graphs.graphs_run_on", lambda device: True)
+    monkeypatch.setattr("dllm_tts.compute.graphs._capture", lambda function, _: captured.append(function) or function)
+    monkeypatch.setattr("dllm_tts.codecs.s3.layers.packs", lambda x: False)
+    return captured
 
 
 def random_tensors(shapes):

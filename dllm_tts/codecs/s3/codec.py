@@ -32,7 +32,7 @@ class S3Codec:
         pack(self.decoder)
         state = {name: weights[name].to(device, x.dtype) for name, x in slots.items() if name in weights}
         self.encoder.load_state_dict(state, strict=False, assign=True)
-        self.encoder.requires_grad_(False).eval()
+        pack(self.encoder.requires_grad_(False))
 
     def decoding(self, reference: Reference, rng: np.random.Generator, speed: float = 1.0) -> S3Decoding:
         return S3Decoding(self.decoder, reference, rng, speed)

@@ -12,7 +12,8 @@ from dllm_tts.codecs.s3.excitation import HARMONICS, HOP, Pitch, starting_cycles
 from dllm_tts.codecs.s3.flow import Flow
 from dllm_tts.codecs.s3.reference import Reference
 from dllm_tts.codecs.s3.vocoder import REACH_MELS, Vocoder
-from dllm_tts.compute.graphs import Graphed, bucket, graphs_run_on
+from dllm_tts.compute import graphs
+from dllm_tts.compute.graphs import Graphed, bucket
 
 _BUCKET_TOKENS = 32
 _BUCKET_MELS = 32
@@ -36,7 +37,7 @@ class Decoder(nn.Module):
         length = bucket(len(tokens), _BUCKET_TOKENS, self.device)
         known, noise = (_pad(x.to(self.device), MELS_PER_TOKEN * length) for x in (reference.mel, noise))
         inputs = [_pad(tokens, length), known, reference.speaker.to(self.device), noise]
-        if graphs_run_on(self.device):
+        if graphs.graphs_run_on(self.device):
             inputs.append(torch.arange(length, device=self.device) < len(tokens))
         return self.graphed_flow(*inputs)[len(reference.mel) : MELS_PER_TOKEN * len(tokens)]
 
@@ -66,7 +67,7 @@ class Decoder(nn.Module):
             first = last
 
     def warm(self, reference: Reference) -> None:
-        if not graphs_run_on(self.device):
+        if not graphs.graphs_run_on(self.device):
             return
         # The largest go first, so that the others fit into the memory that those leave.
         for count in range(_COMMON_TOKENS + 1, 0, -_BUCKET_TOKENS):
