@@ -4,11 +4,13 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import soxr
 import torch
+from huggingface_hub import try_to_load_from_cache
 
 from dllm_tts.compute.torchaudio import torchaudio  # noqa: F401  (transformers imports it)
 from dllm_tts.errors import AudioError, ModelError
@@ -34,31 +36,47 @@ class Transcriber:
             raise AudioError("No words could be made out in the clip; give its transcript.")
         return words
 
-    def _listen(self, samples: np.ndarray) -> str:
+    def load(self) -> tuple[Any, Any]:
         with self.turn, _quiet():
-            processor, whisper = self.loaded = self.loaded or self._load()
+            self.loaded = self.loaded or self._load()
+            return self.loaded
+
+    def _listen(self, samples: np.ndarray) -> str:
+        processor, whisper = self.load()
+        with self.turn, _quiet():
             heard = processor(samples, sampling_rate=_SAMPLE_RATE, return_tensors="pt").input_features
             task = {"task": "transcribe"} if getattr(whisper.generation_config, "is_multilingual", False) else {}
             tokens = whisper.generate(heard.to(self.device, whisper.dtype), **task)
             return processor.batch_decode(tokens, skip_special_tokens=True)[0].strip()
 
     def _load(self) -> tuple[Any, Any]:
-        from transformers import WhisperForConditionalGeneration, WhisperProcessor
+        try:
+            processor, whisper = _cached(self.name) or _open(self.name)
+        except Exception as error:  # the Hub's client, safetensors and transformers each have their own
+            raise ModelError(
+                f"Whisper (“{self.name}”) could not be downloaded or loaded; give the transcript."
+            ) from error
+        return processor, whisper.to(self.device, torch.float16 if self.device.type == "cuda" else torch.float32)
 
-        dtype = torch.float16 if self.device.type == "cuda" else torch.float32
-        for offline in (True, False):
-            try:
-                whisper, report = WhisperForConditionalGeneration.from_pretrained(
-                    self.name, dtype=dtype, use_safetensors=True, local_files_only=offline, output_loading_info=True
-                )
-                processor = WhisperProcessor.from_pretrained(self.name, local_files_only=offline)
-            except Exception as error:  # the Hub's client, safetensors and transformers each have their own
-                cause = error
-                continue
-            if not report["missing_keys"]:
-                return processor, whisper.to(self.device)
-            cause = ModelError(f"It lacks the tensor {min(report['missing_keys'])}.")
-        raise ModelError(f"Whisper (“{self.name}”) could not be downloaded or loaded; give the transcript.") from cause
+
+def _cached(name: str) -> tuple[Any, Any] | None:
+    """Opened as a folder, because the Hub's client makes a request even when told to use only local files."""
+    weights = None if Path(name).is_dir() else try_to_load_from_cache(name, "model.safetensors")
+    return _open(str(Path(weights).parent)) if isinstance(weights, str) else None
+
+
+def _open(name: str) -> tuple[Any, Any]:
+    from transformers import GenerationConfig, WhisperForConditionalGeneration, WhisperProcessor
+
+    # The largest file comes last, so that having it means having the others.
+    processor = WhisperProcessor.from_pretrained(name)
+    generation = GenerationConfig.from_pretrained(name)
+    whisper, report = WhisperForConditionalGeneration.from_pretrained(
+        name, generation_config=generation, use_safetensors=True, output_loading_info=True
+    )
+    if report["missing_keys"]:
+        raise ModelError(f"{name} lacks the tensor {min(report['missing_keys'])}.")
+    return processor, whisper
 
 
 @contextmanager

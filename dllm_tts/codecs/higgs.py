@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ from dllm_tts.compute.weights import Weights
 from dllm_tts.errors import AudioError, ModelError
 
 _CONTEXT_FRAMES = 10  # how far the decoder reaches, each way
-_WINDOW_FRAMES = 160
+_WINDOW_FRAMES = 128
 _BUCKET_FRAMES = 32
 _REFERENCE_RMS = 0.1  # a quieter reference is raised to this, and the speech is lowered to match
 _DESIGNED_PEAK = 0.5
@@ -130,11 +131,33 @@ def _windows(frames: int, device: torch.device) -> Iterator[tuple[slice, slice]]
         done = end
 
 
-def _render(network: nn.Module, codes: Tensor) -> Tensor:
-    return network.decode(codes.T[None]).audio_values[0, 0]
+def _render(network: Any, codes: Tensor) -> Tensor:
+    """transformers' decoder with the channels last and fewer temporaries, which is quicker and takes less memory."""
+    decoder = network.acoustic_decoder
+    latents = network.fc2(network.quantizer.decode(codes.T[:, None]).mT)
+    x = _convolve(decoder.conv1, latents.mT[:, :, None].contiguous(memory_format=torch.channels_last))
+    for block in decoder.block:
+        x = _convolve(block.conv_t1, _snake(block.snake1, x))
+        for unit in (block.res_unit1, block.res_unit2, block.res_unit3):
+            x += _convolve(unit.conv2, _snake(unit.snake2, _convolve(unit.conv1, _snake(unit.snake1, x))))
+    return _convolve(decoder.conv2, _snake(decoder.snake1, x)).flatten()
 
 
-def _load(folder: Path) -> nn.Module:
+def _convolve(layer: Any, x: Tensor) -> Tensor:
+    """Over `[1, channels, 1, time]`, since only two-dimensional convolutions keep the channels last."""
+    arguments = x, layer.weight[:, :, None], layer.bias, (1, *layer.stride), (0, *layer.padding)
+    if layer.transposed:
+        return torch.conv_transpose2d(*arguments, (0, *layer.output_padding))
+    return torch.conv2d(*arguments, (1, *layer.dilation))
+
+
+def _snake(layer: Any, x: Tensor) -> Tensor:
+    alpha = layer.alpha[..., None]
+    ripple = (x * alpha).sin_().square_()
+    return torch.addcdiv(x, ripple, alpha + 1e-9, out=ripple)
+
+
+def _load(folder: Path) -> Any:
     from transformers import HiggsAudioV2TokenizerConfig, HiggsAudioV2TokenizerModel
 
     try:

@@ -28,8 +28,8 @@ class Prompter:
             released = Tokenizer.from_file(str(path))
         except Exception as error:  # the library raises nothing narrower
             raise ModelError(f"{path} is missing or damaged ({error}).") from error
-        self.markers = {name: released.token_to_id(f"<|{name}|>") for name in _MARKERS}
-        if absent := [name for name, token in self.markers.items() if token is None]:
+        self.markers = {name: token for name in _MARKERS if (token := released.token_to_id(f"<|{name}|>")) is not None}
+        if absent := [name for name in _MARKERS if name not in self.markers]:
             raise ModelError(f"{path} lacks the token <|{absent[0]}|>.")
         # Rebuilt without the added tokens, so that nothing a user types can become one.
         self.tokenizer = Tokenizer(released.model)
