@@ -1,10 +1,12 @@
 """The `dllm-tts` command. Heavy imports wait inside the commands, so that help is instant."""
 
+import inspect
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, get_type_hints
 
 import typer
 from rich.console import Console
@@ -12,6 +14,7 @@ from rich.progress import Progress
 from rich.table import Table
 
 import dllm_tts
+from dllm_tts.diffusion.settings import MEANINGS, Settings
 from dllm_tts.errors import DllmTtsError, OutputError, TextError
 from dllm_tts.storage import check_writable, replacing
 
@@ -19,47 +22,60 @@ app = typer.Typer(
     help="Clone a voice by block discrete diffusion.", add_completion=False, pretty_exceptions_enable=False
 )
 
-Model = Annotated[str, typer.Option(envvar="DLLM_TTS_MODEL", help="A model's name, folder or Hub id.")]
-Device = Annotated[str | None, typer.Option(help="cpu, cuda or mps.")]
-Steps = Annotated[int | None, typer.Option(help="The most steps for one block.")]
-BlockSize = Annotated[int | None, typer.Option(help="Frames in a block.")]
-Threshold = Annotated[float | None, typer.Option(help="Codes surer than this are revealed at once.")]
-Temperature = Annotated[float | None, typer.Option(help="0 takes the likeliest code, as in the paper.")]
-Order = Annotated[str | None, typer.Option(help="Which cells are forced first: confidence or position.")]
-FollowText = Annotated[
-    bool | None, typer.Option("--follow-text/--no-follow-text", help="Keep the codes to the text's sounds.")
+Model = Annotated[
+    str | None,
+    typer.Option(
+        envvar="DLLM_TTS_MODEL",
+        help="mini, chatterbox-flash, omnivoice (non-commercial), a folder or a Hub id. "
+        "The default is chatterbox-flash on a GPU, and otherwise mini.",
+    ),
 ]
+Device = Annotated[str | None, typer.Option(help="cpu, cuda or mps.")]
+Watermark = Annotated[bool, typer.Option(help="Mark the released models' speech, inaudibly, as synthetic.")]
+
+
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Turns a command's `**settings` into an option for each setting."""
+    kinds, signature = get_type_hints(Settings), inspect.signature(command)
+    parameters = list(signature.parameters.values())[:-1]
+    for name, meaning in MEANINGS.items():
+        option = Annotated[kinds[name] | None, typer.Option(help=meaning, rich_help_panel="Settings")]  # type: ignore[valid-type]
+        parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option))
+    command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
+
+
+def _load(model: str | None, device: str | None, watermark: bool = True) -> "dllm_tts.TTS":
+    tts = dllm_tts.load(model, device, watermark=watermark, warm=False)
+    if tts.spec.restriction:
+        typer.echo(tts.spec.restriction, err=True)
+    return tts
 
 
 @app.command()
+@with_settings
 def speak(
     text: Annotated[str | None, typer.Argument(help="What to say.")] = None,
     file: Annotated[Path | None, typer.Option(help="Read the text from this UTF-8 file.")] = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="A .wav, .flac or .mp3 file.")] = ...,  # type: ignore[assignment]
     voice: Annotated[str | None, typer.Option(help="A recording, or an example voice's name.")] = None,
     transcript: Annotated[str | None, typer.Option(help="What the recording says.")] = None,
-    model: Model = "mini",
+    model: Model = None,
     device: Device = None,
     seed: Annotated[int | None, typer.Option(help="The same seed gives the same speech.")] = None,
-    steps: Steps = None,
-    block_size: BlockSize = None,
-    threshold: Threshold = None,
-    temperature: Temperature = None,
-    order: Order = None,
-    follow_text: FollowText = None,
-    speed: Annotated[float | None, typer.Option(help="1 is the voice's own pace.")] = None,
     trace: Annotated[Path | None, typer.Option(help="Save every step as JSON.")] = None,
     figure: Annotated[Path | None, typer.Option(help="Save the heatmaps as .png, .svg or .pdf.")] = None,
+    watermark: Watermark = True,
+    **settings: Any,
 ) -> None:
     """Say a text in a voice."""
     from dllm_tts.audio.writing import check_audio_path
     from dllm_tts.figures import check_figure_path, save_figure
-    from dllm_tts.text.normalise import normalise
     from dllm_tts.voices import open_voice
 
-    # Every mistake that can be seen now is reported before the model loads.
+    # Every mistake that does not depend on the model is reported before the model loads.
     words = _text(text, file)
-    length = len(normalise(words).text)
     for path, check in ((output, check_audio_path), (trace, check_writable), (figure, check_figure_path)):
         if path is not None:
             check(path)
@@ -67,13 +83,13 @@ def speak(
         raise OutputError(f"Cannot write {trace}: it is named for two different results.")
     chosen = None if voice is None else open_voice(voice, transcript)
 
-    settings = {"steps": steps, "block_size": block_size, "threshold": threshold, "temperature": temperature}
-    stream = dllm_tts.load(model, device).stream(
-        words, chosen, seed=seed, order=order, follow_text=follow_text, speed=speed, **settings
-    )
+    tts = _load(model, device, watermark)
+    if chosen is not None and (heard := tts.transcribed(chosen)) is not chosen:
+        typer.echo(f"The transcript, which --transcript corrects: {(chosen := heard).transcript}", err=True)
+    stream = tts.stream(words, chosen, seed=seed, **settings)
     events, console = [], Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        bar = progress.add_task("Speaking", total=length)
+        bar = progress.add_task("Speaking", total=len(words))
         for event in stream:
             events.append(event)
             if isinstance(event, dllm_tts.Started):
@@ -114,33 +130,47 @@ def _text(text: str | None, file: Path | None) -> str:
 
 @app.command()
 def studio(
-    model: Model = "mini",
+    model: Model = None,
     device: Device = None,
     host: Annotated[str | None, typer.Option(help="The address to listen on; this machine alone by default.")] = None,
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="The first free one from 7860 by default.")] = None,
+    watermark: Watermark = True,
 ) -> None:
     """Serve the studio's page."""
     from dllm_tts.studio.server import launch
 
-    launch(dllm_tts.load(model, device), host, port)
+    launch(model, device, watermark, host, port)
 
 
 @app.command()
+def check(file: Annotated[Path, typer.Argument(help="Any audio or video file.")]) -> None:
+    """Look in a file for the tag and the watermark of synthetic speech."""
+    from dllm_tts.audio.provenance import inspect
+
+    found = inspect(file)
+    typer.echo(f"Tag: {found.tag!r}" if found.tag else "Tag: none")
+    if not found.judged_s:
+        typer.echo("Watermark: too little speech to tell")
+    elif found.marked or not found.marked_share:
+        typer.echo(f"Watermark: {'found' if found.marked else 'not found'} (score {found.watermark:.2f})")
+    else:
+        typer.echo(f"Watermark: found in {found.marked_share:.0%} of the speech")
+    if not (found.tag or found.marked_share):
+        typer.echo("That does not prove that a person spoke: a tag is easily removed, and mini adds no watermark.")
+
+
+@app.command()
+@with_settings
 def evaluate(
     meta: Annotated[Path, typer.Argument(help="A list in the format of Seed-TTS-eval's meta.lst.")],
-    model: Model = "mini",
+    model: Model = None,
     device: Device = None,
     json_path: Annotated[Path | None, typer.Option("--json", help="Save the scores and every row.")] = None,
     whisper: Annotated[str, typer.Option(help="The recogniser's Hub id or folder.")] = "openai/whisper-small",
     seed: Annotated[int, typer.Option(help="The first pair's seed; each next pair adds one.")] = 0,
     transcripts: Annotated[bool, typer.Option(help="Give the model the prompts' transcripts.")] = True,
     recordings: Annotated[bool, typer.Option("--recordings", help="Score the real target recordings instead.")] = False,
-    steps: Steps = None,
-    block_size: BlockSize = None,
-    threshold: Threshold = None,
-    temperature: Temperature = None,
-    order: Order = None,
-    follow_text: FollowText = None,
+    **settings: Any,
 ) -> None:
     """Measure intelligibility, likeness and quality."""
     import numpy as np
@@ -151,9 +181,9 @@ def evaluate(
     pairs = read_pairs(meta)
     if json_path is not None:
         check_writable(json_path)
-    tts, seeds = dllm_tts.load(model, device), iter(range(seed, seed + len(pairs)))
-    settings = {"steps": steps, "block_size": block_size, "threshold": threshold, "temperature": temperature}
-    chosen = asdict(tts.defaults.changed(order=order, follow_text=follow_text, **settings))
+    tts, seeds = _load("mini" if recordings else model, device), iter(range(seed, seed + len(pairs)))
+    every = vars(tts.spec.settings(tts.name, **settings))
+    chosen = {name: every[name] for name in tts.spec.controls}
 
     def clone(pair: Pair) -> tuple[np.ndarray, int]:
         voice = tts.voice(pair.prompt, pair.transcript if transcripts else None)

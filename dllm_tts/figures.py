@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dllm_tts.diffusion.events import Revealed
+from dllm_tts.diffusion.events import Revealed, Started
 from dllm_tts.diffusion.trace import Trace
 from dllm_tts.errors import OutputError
 from dllm_tts.storage import check_writable, replacing
@@ -34,30 +34,32 @@ def save_figure(trace: Trace, path: str | os.PathLike[str]) -> None:
 
 
 def heatmaps(trace: Trace) -> "Figure":
-    """The first `MOST_BLOCKS` blocks; the title says so if there are more."""
+    """The first `MOST_BLOCKS` blocks, or as many codebooks of blocks; the title says so if there are more."""
     from matplotlib import colormaps
     from matplotlib.cm import ScalarMappable
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
 
-    blocks, settings = trace.blocks(), trace.settings
-    shown = blocks[:MOST_BLOCKS]
-    rows = -(-len(shown) // _COLUMNS)
-    height = 1.5 + 1.7 * rows
+    blocks, segments = trace.blocks(), trace.segments
+    first, layered = segments[0], segments[0].codebooks > 1
+    shown, columns = (blocks[: MOST_BLOCKS // first.codebooks], 1) if layered else (blocks[:MOST_BLOCKS], _COLUMNS)
+    rows = -(-len(shown) // columns)
+    height = 1.5 + (4.5 if layered else 1.7) * rows
     figure = Figure(figsize=(11, height))
     margins = {"left": 0.055, "right": 0.985, "top": 1 - 0.9 / height, "bottom": 0.95 / height}
-    grid = figure.add_gridspec(rows, _COLUMNS, wspace=0.1, hspace=0.3, **margins)
-    for index, (_, steps) in enumerate(shown):
+    grid = figure.add_gridspec(rows, columns, wspace=0.1, hspace=0.12 if layered else 0.3, **margins)
+    for index, (block, steps) in enumerate(shown):
         axes = figure.add_subplot(grid[index])
-        _draw(axes, steps, settings.block_size, min(settings.steps, settings.block_size))
+        _draw(axes, steps, segments[block.segment])
         axes.set_title(f"Block {index + 1}: {len(steps)} steps", fontsize=9, loc="left", pad=3)
-        lowest, leftmost = index + _COLUMNS >= len(shown), index % _COLUMNS == 0
-        axes.tick_params(labelsize=8, length=0, labelbottom=lowest, labelleft=leftmost)
+        lowest, leftmost = index + columns >= len(shown), index % columns == 0
+        axes.tick_params(labelsize=8, length=0, labelbottom=lowest or layered, labelleft=leftmost)
         axes.set_xlabel("Position" * lowest, fontsize=9)
-        axes.set_ylabel("Step" * leftmost, fontsize=9)
+        axes.set_ylabel("Codebook, and steps within it" if layered else "Step" * leftmost, fontsize=9)
 
     reading = trace.reading if len(trace.reading) <= 110 else trace.reading[:110].rsplit(" ", 1)[0] + " …"
-    about = f"{trace.segments[0].model}, seed {trace.seed}, threshold {settings.threshold:g}, {settings.rule}"
+    by_threshold = "threshold" in first.controls
+    about = f"{first.model}, seed {first.seed}, {f'threshold {first.settings.threshold:g}, ' * by_threshold}{first.rule}"
     part = f"; the first {len(shown)} of {len(blocks)} blocks" if len(shown) < len(blocks) else ""
     figure.text(0.055, 1 - 0.3 / height, f"“{reading}”", fontsize=11, parse_math=False)
     figure.text(0.055, 1 - 0.53 / height, about + part, fontsize=9, color="0.3", parse_math=False)
@@ -66,8 +68,7 @@ def heatmaps(trace: Trace) -> "Figure":
         "Masked": ("s", _MASKED),
         "Newly revealed": ("s", teal),
         "Settled": ("s", (*teal[:3], _SETTLED_ALPHA)),
-        "Forced": (".", "white"),
-    }
+    } | ({"Forced": (".", "white")} if by_threshold else {})
     handles = [Line2D([], [], ls="", marker=m, mfc=c, mec="k" if m == "." else "none", ms=9) for m, c in keys.values()]
     figure.legend(
         handles, list(keys), loc="lower left", ncols=4, frameon=False, fontsize=9, bbox_to_anchor=(0.04, 0.1 / height)
@@ -78,18 +79,25 @@ def heatmaps(trace: Trace) -> "Figure":
     return figure
 
 
-def _draw(axes: "Axes", steps: list[Revealed], size: int, rows: int) -> None:
+def _draw(axes: "Axes", steps: list[Revealed], segment: Started) -> None:
     from matplotlib import colormaps
 
-    image = np.zeros((rows, size, 4))
+    size, codebooks = segment.block_frames, segment.codebooks
+    rows = min(segment.settings.steps, size * codebooks)
+    image = np.zeros((rows, size * codebooks, 4))
     image[: len(steps)] = _MASKED
     for step in steps:
         colours = colormaps["viridis"](np.array(step.probabilities))
         image[step.step : len(steps), step.cells] = colours * [1, 1, 1, _SETTLED_ALPHA]
         image[step.step, step.cells] = colours
-    axes.imshow(image, aspect="auto", interpolation="nearest", extent=(0.5, size + 0.5, rows + 0.5, 0.5))
+    bands = image.reshape(rows, size, codebooks, 4).transpose(2, 0, 1, 3).reshape(-1, size, 4)
+    extent = 0.5, size + 0.5, (codebooks if codebooks > 1 else rows) + 0.5, 0.5
+    axes.imshow(bands, aspect="auto", interpolation="nearest", extent=extent)
     forced = np.array([(cell, s.step) for s in steps for cell, was in zip(s.cells, s.forced, strict=True) if was])
     cells, rows_at = forced.reshape(-1, 2).T + 1
     axes.scatter(cells, rows_at, s=4, c="white", linewidths=0)
     axes.locator_params(integer=True, nbins=4)
+    if codebooks > 1:
+        axes.set_yticks(range(1, codebooks + 1))
+        axes.hlines(np.arange(1.5, codebooks), 0.5, size + 0.5, "white", linewidth=2)
     axes.spines[:].set_visible(False)

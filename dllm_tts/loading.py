@@ -1,92 +1,108 @@
 """Finds a model by its name, folder or Hub id, and puts it on its device."""
 
-import json
 import os
 import re
-from lzma import LZMAError
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import nn
 
-from dllm_tts.codecs.mini.codec import MiniCodec
-from dllm_tts.codecs.mini.network import CodecNetwork
-from dllm_tts.diffusion.settings import Settings
+from dllm_tts.catalogue import MINI, ON_A_GPU, RELEASES, SPECS, Release
+from dllm_tts.compute.memory import check_room, within_memory
 from dllm_tts.errors import ModelError, SettingError
-from dllm_tts.models.backbone import BackboneConfig
-from dllm_tts.models.mini import MiniModel
-from dllm_tts.models.speller import Speller
+from dllm_tts.families.mini import Mini
 from dllm_tts.pipeline import TTS
-from dllm_tts.text.lexicon import Lexicon
 
-FORMAT, VERSION = "dllm-tts-checkpoint", 1
+if TYPE_CHECKING:
+    from dllm_tts.hub import Progress
+
 BUNDLED = Path(__file__).parent / "weights"
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
-Network = TypeVar("Network", bound=nn.Module)
-
 
 def load(
-    model: str | os.PathLike[str] = "mini",
+    model: str | os.PathLike[str] | None = None,
     device: str | torch.device | None = None,
     dtype: str | torch.dtype | None = None,
+    *,
+    watermark: bool = True,
+    warm: bool = True,
 ) -> TTS:
-    """Loads a model once; it stays on `device` for every request. `dtype` is the language model's."""
-    place, precision = _device(device), _dtype(dtype)
-    folder = _folder(model)
-    try:
-        config = json.loads((folder / "config.json").read_bytes())
-        if config["format"] != FORMAT:
-            raise ValueError("config.json is not a dllm-tts checkpoint's")
-        if config["version"] > VERSION:
-            raise ModelError(f"{model} is a version {config['version']} checkpoint; upgrade dllm-tts to load it.")
-        network = _fill(MiniModel(BackboneConfig(**config["backbone"])), folder / "model.safetensors")
-        codec = MiniCodec(_fill(CodecNetwork(), folder / "codec.safetensors").to(place))
-        lexicon = Lexicon(folder / "lexicon.txt.xz", _fill(Speller(), folder / "speller.safetensors").guess)
-        defaults = Settings(**config["defaults"])
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError, LZMAError) as error:
-        cause = " ".join(str(error).split())[:200]
-        raise ModelError(f"{model} is not a whole dllm-tts checkpoint ({cause}).") from error
-    return TTS(Path(model).name or folder.resolve().name, network.to(place, precision), codec, lexicon, defaults)
+    """Loads a model once; it stays on `device` for every request. `dtype` is the language model's.
+
+    `watermark` marks the released models' speech. `warm` captures a GPU's graphs now, not during the first requests.
+    """
+    asked, precision = device and _device(device), dtype and _dtype(dtype)
+    model = default_model(device) if model is None else model
+    folder = fetch(model)
+    name = Path(model).name or folder.resolve().name
+    release = next((release for release in RELEASES.values() if (folder / release.files[0]).is_file()), None)
+    with within_memory(name):
+        if release is None:
+            # A step of a model this small is too little work to repay a GPU's launches, so the CPU is its default.
+            mini = Mini(folder, asked or torch.device("cpu"), precision or torch.float32)
+            return TTS(name, replace(MINI, defaults=mini.defaults), mini)
+        place = asked or _device("cuda" if torch.cuda.is_available() else "cpu")
+        tts = _released(name, release, folder, place, precision or _quickest_dtype(place), watermark)
+        if warm and place.type == "cuda":
+            tts.warm()
+        return tts
 
 
-def _fill(network: Network, path: Path) -> Network:
-    network.load_state_dict(load_file(path))
-    return network.eval().requires_grad_(False)
+def default_model(device: str | torch.device | None = None) -> str:
+    on_a_gpu = _device(device).type == "cuda" if device else torch.cuda.is_available()
+    return ON_A_GPU if on_a_gpu else "mini"
 
 
-def _folder(model: str | os.PathLike[str]) -> Path:
+def fetch(model: str | os.PathLike[str], progress: "Progress | None" = None) -> Path:
+    """The model's folder, which is downloaded if it must be."""
     if model == "mini":
         return BUNDLED / "mini"
-    if os.path.isdir(folder := os.path.expanduser(model)):
+    if model not in RELEASES and os.path.isdir(folder := os.path.expanduser(model)):
         return Path(folder)
+    from dllm_tts import hub
+
+    for name, release in RELEASES.items():
+        if model in (name, release.repository):
+            return hub.pinned(release.repository, release.revision, release.files, progress)
     if isinstance(model, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model):
-        from huggingface_hub import snapshot_download
-
-        try:
-            return Path(snapshot_download(model, allow_patterns=["config.json", "*.safetensors", "lexicon.txt.xz"]))
-        except Exception as error:  # the Hub's client and its HTTP library share no base class
-            raise ModelError(
-                f"“{model}” is not a folder, and the Hub did not supply it; “mini” works offline."
-            ) from error
-    raise ModelError(f"There is no model called “{model}”; give “mini”, a checkpoint's folder or a Hub id.")
+        return hub.latest(model)
+    raise ModelError(f"There is no model called “{model}”; give {', '.join(SPECS)}, a checkpoint's folder or a Hub id.")
 
 
-def _device(device: str | torch.device | None) -> torch.device:
-    # A step of a model this small is too little work to repay a GPU's launches, so the CPU is the default.
+def _released(
+    name: str, release: Release, folder: Path, device: torch.device, dtype: torch.dtype, watermark: bool
+) -> TTS:
+    from dllm_tts.audio.transcribing import Transcriber
+    from dllm_tts.audio.watermark import Watermark
+
+    if missing := [file for file in release.files if not (folder / file).is_file()]:
+        raise ModelError(f"{folder} is not a whole copy of {release.repository}: it lacks {missing[0]}.")
+    if device.type == "cpu":  # where running out ends the process, with no error to catch
+        sizes = sorted((folder / file).stat().st_size for file in release.files)
+        check_room(name, sum(sizes[:-1]) + sizes[-1] * dtype.itemsize // 4)  # the largest is the language model
+    family = resolve_name(release.family)(folder, device, dtype)
+    return TTS(name, release.spec, family, Watermark(device) if watermark else None, Transcriber(device))
+
+
+def _device(device: str | torch.device) -> torch.device:
     try:
-        place = torch.device(device or "cpu")
-        torch.zeros(1, device=place).item()
+        place = torch.zeros(1, device=device)
+        place.item()
     except (RuntimeError, AssertionError, ImportError, TypeError) as error:
         raise SettingError(f"The device “{device}” is not available here; “cpu” always is.") from error
-    return place
+    return place.device
 
 
-def _dtype(dtype: str | torch.dtype | None) -> torch.dtype:
-    name = str(dtype or "float32").removeprefix("torch.")
+def _dtype(dtype: str | torch.dtype) -> torch.dtype:
+    name = str(dtype).removeprefix("torch.")
     if name not in _DTYPES:
         raise SettingError(f"The dtype must be one of {', '.join(_DTYPES)}, not {name!r}.")
     return _DTYPES[name]
+
+
+def _quickest_dtype(device: torch.device) -> torch.dtype:
+    native_bf16 = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+    return torch.bfloat16 if native_bf16 else torch.float32

@@ -4,31 +4,26 @@ import os
 import secrets
 import time
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from torch import Tensor
 
-from dllm_tts.audio.writing import write_audio
-from dllm_tts.codecs.mini.codec import Encoding, MiniCodec
-from dllm_tts.codecs.streaming import StreamingDecoder
-from dllm_tts.diffusion.events import Audio, Committed, Event, Finished, Started
-from dllm_tts.diffusion.loop import Job
+from dllm_tts.audio.writing import SYNTHETIC_TAG, write_audio
+from dllm_tts.compute.memory import within_memory
+from dllm_tts.diffusion.events import Audio, Committed, Event, Finished, Revealed, Started
 from dllm_tts.diffusion.settings import Settings, check
 from dllm_tts.diffusion.trace import Trace
 from dllm_tts.errors import TextError
-from dllm_tts.models.frontend import Line, lines
-from dllm_tts.models.mini import Layout, MiniModel, chain, shorten_prompt
-from dllm_tts.runtime.cached import CachedBlocks, read_voice
-from dllm_tts.text.lexicon import Lexicon
-from dllm_tts.text.normalise import Reading, normalise
+from dllm_tts.family import Family, Segment, Spec
 from dllm_tts.voices import Voice, examples, open_voice
 
+if TYPE_CHECKING:
+    from dllm_tts.audio.transcribing import Transcriber
+    from dllm_tts.audio.watermark import Watermark
+
 VoiceSource = Voice | str | os.PathLike[str]
-_LONGEST_TRANSCRIPT = 2000  # characters; no window of speech holds more
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,32 +53,39 @@ class Speech:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes WAV, FLAC or MP3, as the name says."""
-        write_audio(path, self.audio, self.sample_rate, f"Synthetic speech from DLLM-TTS Studio, seed {self.seed}")
-
-
-class _Prompt(NamedTuple):
-    encoding: Encoding
-    transcript: list[int]
-    codes: np.ndarray
-    past: Tensor
+        write_audio(path, self.audio, self.sample_rate, f"{SYNTHETIC_TAG}, seed {self.seed}")
 
 
 class TTS:
     """A loaded model. It keeps no request's state, so threads may share it."""
 
-    def __init__(self, name: str, model: MiniModel, codec: MiniCodec, lexicon: Lexicon, defaults: Settings) -> None:
-        self.name, self.model, self.codec, self.lexicon, self.defaults = name, model, codec, lexicon, defaults
-        self.sample_rate = codec.sample_rate
-        self._prompts: WeakKeyDictionary[Voice, _Prompt] = WeakKeyDictionary()
+    def __init__(
+        self,
+        name: str,
+        spec: Spec,
+        family: Family[Any],
+        watermark: "Watermark | None" = None,
+        transcriber: "Transcriber | None" = None,
+    ) -> None:
+        self.name, self.spec, self.family, self.watermark, self.transcriber = name, spec, family, watermark, transcriber
+        self.sample_rate, self.defaults = family.sample_rate, spec.defaults
+        self._prompts: WeakKeyDictionary[Voice, object] = WeakKeyDictionary()
 
     def voice(self, source: str | os.PathLike[str], transcript: str | None = None) -> Voice:
         """Prepares a voice from a recording or an example's name. The transcript is optional."""
-        voice = open_voice(source, transcript)
+        voice = self.transcribed(open_voice(source, transcript))
         self._prompt(voice)
         return voice
 
+    def transcribed(self, voice: Voice) -> Voice:
+        """The voice with what is heard in it, if this model needs a transcript and it has none."""
+        if voice.transcript or not self.spec.needs_transcript or self.transcriber is None:
+            return voice
+        with within_memory(self.name):
+            return voice.heard_as(self.transcriber(voice.samples, voice.sample_rate))
+
     def speak(self, text: str, voice: VoiceSource | None = None, *, seed: int | None = None, **settings: Any) -> Speech:
-        """The whole speech at once. `settings` are the fields of `Settings`; None leaves the model's default."""
+        """The whole speech at once. `settings` are those in `spec.controls`; None leaves the model's default."""
         return Speech.collect(self.stream(text, voice, seed=seed, **settings))
 
     def stream(
@@ -91,54 +93,61 @@ class TTS:
     ) -> Generator[Event, None, None]:
         """Events as they happen. Mistakes are raised by this call; work is done only as events are taken."""
         clock = _Clock()
-        chosen = self.defaults.changed(**settings)
-        seed = secrets.randbelow(10**6) if seed is None else int(check("seed", seed))
-        reading = normalise(text)
-        if not isinstance(voice, Voice):
-            voice = self.voice(next(iter(examples())) if voice is None else voice)
-        return clock.timing(self._events(reading, self._prompt(voice), seed, chosen, clock))
+        chosen, seed = self.spec.settings(self.name, **settings), choose_seed(seed)
+        if voice is None and not chosen.design.strip():
+            voice = next(iter(examples()))
+        if voice is not None and not isinstance(voice, Voice):
+            voice = self.voice(voice)
+        segments = self.family.segments(text, voice and self._prompt(voice), chosen, seed)
+        return clock.timing(self._events(segments, seed, chosen, clock))
 
-    def _prompt(self, voice: Voice) -> _Prompt:
+    def warm(self) -> None:
+        """Does now what would otherwise slow the first requests."""
+        voice = self.voice(next(iter(examples())))
+        self.family.warm(self._prompt(voice))
+        if self.watermark is not None:
+            self.watermark.warm(self.sample_rate)
+        self.speak("Ready.", voice, seed=0)
+
+    def _prompt(self, voice: Voice) -> object:
         if voice not in self._prompts:
-            encoding = self.codec.encode(voice.samples, voice.sample_rate)
-            tokens = []
-            with suppress(TextError):  # a transcript that cannot be read is as good as none
-                reading = normalise((voice.transcript or "")[:_LONGEST_TRANSCRIPT])
-                tokens = [token for line in lines(reading.text, self.lexicon) for token in line.tokens]
-            tokens, codes = shorten_prompt(tokens, encoding.codes)
-            self._prompts[voice] = _Prompt(encoding, tokens, codes, read_voice(self.model, tokens, codes))
+            with within_memory(self.name):
+                self._prompts[voice] = self.family.prompt(self.transcribed(voice))
         return self._prompts[voice]
 
-    def _events(
-        self, reading: Reading, prompt: _Prompt, seed: int, settings: Settings, clock: "_Clock"
-    ) -> Iterator[Event]:
+    def _events(self, segments: Iterator[Segment], seed: int, settings: Settings, clock: "_Clock") -> Iterator[Event]:
         offset, passes, first_audio_s, pause_s = 0, 0, 0.0, 0.0
-        for segment, line in enumerate(lines(reading.text, self.lexicon)):
-            dropped = "" if segment else reading.dropped
-            yield Started(segment, line.text, seed, settings, self.name, self.codec.frame_rate, dropped)
-            job, decoder = self._begin(line, prompt, np.random.default_rng([seed, segment]), settings, segment)
-            silence = np.zeros(round(pause_s / settings.speed * self.sample_rate), np.float32)
-            while job.reason is None:
-                passes += 1
-                for event in job.advance():
-                    yield event
-                    if isinstance(event, Committed) and len(samples := decoder.push(event.codes, bool(job.reason))):
-                        samples, silence = np.r_[silence, samples], silence[:0]
-                        first_audio_s = first_audio_s or clock.elapsed_s
-                        yield Audio(segment, offset, samples, self.sample_rate)
-                        offset += len(samples)
-            yield Finished(segment, job.reason, passes, first_audio_s, clock.elapsed_s, offset / self.sample_rate)
-            pause_s = line.pause_s
+        marker = self.watermark and self.watermark.marker(self.sample_rate)
+        with within_memory(self.name):
+            for segment in segments:
+                job, index = segment.job, segment.job.segment
+                silence = np.zeros(round(pause_s / settings.speed * self.sample_rate), np.float32)
+                yield self._started(segment, seed, settings)
+                while job.reason is None:
+                    for event in job.advance():
+                        passes += isinstance(event, Revealed)
+                        yield event
+                    if isinstance(event, Committed):
+                        samples = segment.sound(event.codes, bool(job.reason))
+                        if len(samples := marker.push(samples, bool(job.reason)) if marker else samples):
+                            samples, silence = np.r_[silence, samples], silence[:0]
+                            first_audio_s = first_audio_s or clock.elapsed_s
+                            yield Audio(index, offset, samples, self.sample_rate)
+                            offset += len(samples)
+                yield Finished(index, job.reason, passes, first_audio_s, clock.elapsed_s, offset / self.sample_rate)
+                pause_s = segment.pause_s
+                del segment, job  # so that the next segment can have its cache
+        if not offset:
+            raise TextError(f"{self.name} ended before it made a sound; try another seed.")
 
-    def _begin(
-        self, line: Line, prompt: _Prompt, rng: np.random.Generator, settings: Settings, segment: int
-    ) -> tuple[Job, StreamingDecoder]:
-        for_codes, for_sound = rng.spawn(2)
-        layout = Layout(prompt.transcript, prompt.codes, line.tokens)
-        denoiser = CachedBlocks(self.model, layout, settings.block_size, prompt.past)
-        job = Job(denoiser, settings, for_codes, segment, chain(line.tokens) if settings.follow_text else None)
-        decoding = self.codec.decoding(prompt.encoding, for_sound, settings.speed)
-        return job, StreamingDecoder(decoding)
+    def _started(self, segment: Segment, seed: int, settings: Settings) -> Started:
+        plan, about = segment.job.plan, (self.name, self.family.frame_rate, segment.dropped)
+        shape = self.spec.controls, self.spec.rule, plan.block_frames, plan.codebooks
+        return Started(segment.job.segment, segment.text, seed, settings, *about, *shape)
+
+
+def choose_seed(seed: Any) -> int:
+    return secrets.randbelow(10**6) if seed is None else int(check("seed", seed))
 
 
 class _Clock:

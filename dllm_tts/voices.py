@@ -2,7 +2,8 @@
 
 import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from difflib import SequenceMatcher
 from functools import cache
 from pathlib import Path
 
@@ -21,10 +22,17 @@ class Voice:
     sample_rate: int
     transcript: str | None = None
     start_s: float = 0.0  # where the samples begin in the recording
+    set_aside: str = field(default="", repr=False)  # a transcript that was given for a longer recording
 
     @property
     def duration_s(self) -> float:
         return len(self.samples) / self.sample_rate
+
+    def heard_as(self, heard: str) -> "Voice":
+        """With a recogniser's transcript, unless the one that was set aside is plainly a correction of it."""
+        given = self.set_aside[: 2 * len(heard)]
+        close = SequenceMatcher(None, given.casefold(), heard.casefold(), autojunk=False).ratio() > 0.85
+        return replace(self, transcript=self.set_aside if close else heard)
 
 
 @dataclass(frozen=True)
@@ -55,5 +63,6 @@ def open_voice(source: str | os.PathLike[str], transcript: str | None = None) ->
     samples, sample_rate = read_audio(path)
     window, whole = speech_window(samples, sample_rate, path.name)
     # The transcript of a whole recording does not describe a part of it.
-    kept = (transcript or "").strip() if whole else None
-    return Voice(samples[window].copy(), sample_rate, kept or None, window.start / sample_rate)
+    given = (transcript or "").strip()
+    kept, set_aside = (given or None, "") if whole else (None, given)
+    return Voice(samples[window].copy(), sample_rate, kept, window.start / sample_rate, set_aside)

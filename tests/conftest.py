@@ -16,6 +16,21 @@ def tts():
 
 
 @pytest.fixture(scope="session")
+def folders(tmp_path_factory):
+    """Each released model's folder, small and with random weights."""
+    from tiny_models import write_chatterbox, write_omnivoice
+
+    root = tmp_path_factory.mktemp("models")
+    writers = {"chatterbox-flash": write_chatterbox, "omnivoice": write_omnivoice}
+    return {name: write(root / name) for name, write in writers.items()}
+
+
+@pytest.fixture(scope="session")
+def released(folders):
+    return {name: dllm_tts.load(folder, "cpu") for name, folder in folders.items()}
+
+
+@pytest.fixture(scope="session")
 def voice(tts):
     return tts.voice("alder")
 

@@ -9,14 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dllm_tts import Committed, Revealed, Settings
-from dllm_tts.diffusion.loop import Job
-from dllm_tts.diffusion.rules import propose, select
+from dllm_tts.diffusion.loop import Job, Plan
+from dllm_tts.diffusion.rules import Threshold, propose, select
 from dllm_tts.diffusion.settings import ORDERS
 from dllm_tts.diffusion.staircase import Slots, staircase
+from dllm_tts.families.mini import denoiser
 from dllm_tts.models.backbone import BackboneConfig
 from dllm_tts.models.mini import CODES, Layout, MiniModel, chain
 from dllm_tts.models.tokens import tokenize
-from dllm_tts.runtime.cached import CachedBlocks, read_voice
+from dllm_tts.runtime.cache import Caches
 from dllm_tts.text.phones import LEVELS, PARTS, PHONES
 from dllm_tts.training.objective import collate, draw_mask, make_example, masked_loss, read_both_copies
 from dllm_tts.training.trainer import Schedule, Trainer
@@ -63,6 +64,7 @@ def test_a_clean_block_sees_itself_causally(mask):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("block_size", [4, 32])
+@torch.inference_mode()
 def test_training_logits_equal_cached_decoding_logits(block_size, device):
     model, rng = tiny(), np.random.default_rng(0)
     lines = [rng.integers(CODES, size=length) for length in (70, 37)]
@@ -71,23 +73,24 @@ def test_training_logits_equal_cached_decoding_logits(block_size, device):
     batch = collate(examples)
     model.to(device)
     trained = model.head(read_both_copies(model, type(batch)(*(field.to(device) for field in batch)))[0])
-    cells = np.arange(block_size)
+    cells = torch.arange(block_size, device=device)
     for index, example in enumerate(examples):
-        denoiser = CachedBlocks(model, layout(index), block_size)
-        noised, clean = (ids.numpy().reshape(-1, block_size) for ids in (example.noised_ids, example.targets))
+        blocks = denoiser(model, Caches(model.backbone), layout(index), block_size)
+        noised, clean = (ids.reshape(-1, block_size) for ids in (example.noised_ids.to(device), example.targets))
         for block in range(len(clean)):
             for _ in range(2):  # a block's first step also stores the block before it
                 expected = trained[index, block * block_size : (block + 1) * block_size]
-                torch.testing.assert_close(denoiser.logits(noised[block], cells), expected, atol=1e-4, rtol=0)
-            denoiser.commit(clean[block])
+                torch.testing.assert_close(blocks.logits(noised[block], cells)[0], expected, atol=1e-4, rtol=0)
+            blocks.commit(clean[block].numpy())
 
 
+@torch.inference_mode()
 def test_a_voice_read_once_gives_the_same_logits():
     model, voice = tiny(), ([5, 6, 7], np.arange(20))
-    fresh, reused = (
-        CachedBlocks(model, Layout(*voice, [1, 2, 3]), 8, past) for past in (None, read_voice(model, *voice))
-    )
-    canvas, cells = np.full(8, model.mask_id), np.arange(8)
+    caches = Caches(model.backbone)
+    read = denoiser(model, caches, Layout(*voice, [0]), 1).past
+    fresh, reused = (denoiser(model, caches, Layout(*voice, [1, 2, 3]), 8, past) for past in (None, read))
+    canvas, cells = torch.full((8,), model.mask_id), torch.arange(8)
     torch.testing.assert_close(reused.logits(canvas, cells), fresh.logits(canvas, cells), atol=1e-4, rtol=0)
 
 
@@ -126,21 +129,27 @@ class Scripted:
     """A denoiser that wants `script`, with a fixed probability."""
 
     mask_id, eos_id, most_frames = 11, 10, 24
+    device = torch.device("cpu")
 
     def __init__(self, script, probability):
         self.script, self.probability, self.start = np.array(script + [self.eos_id] * 200), probability, 0
 
     def logits(self, canvas, cells):
         probabilities = torch.full((len(cells), 11), (1 - self.probability) / 10)
-        probabilities[range(len(cells)), self.script[self.start + cells]] = self.probability
-        return probabilities.log()
+        probabilities[range(len(cells)), self.script[self.start + cells.numpy()]] = self.probability
+        return probabilities.log()[None]
 
     def commit(self, canvas):
         self.start += len(canvas)
 
 
+def start(denoiser, settings, chain=None):
+    plan = Plan(settings.block_size, denoiser.most_frames, denoiser.mask_id, denoiser.eos_id)
+    return Job(denoiser, Threshold(settings, np.random.default_rng(0), chain), plan)
+
+
 def decode(denoiser, **settings):
-    job, events = Job(denoiser, Settings(**settings), np.random.default_rng(0)), []
+    job, events = start(denoiser, Settings(**settings)), []
     while job.reason is None:
         events += job.advance()
     codes = [code for event in events if isinstance(event, Committed) for code in event.codes]
@@ -194,9 +203,10 @@ class Babbling:
     """A denoiser that knows nothing."""
 
     mask_id, eos_id, most_frames = CODES + 1, CODES, 10**4
+    device = torch.device("cpu")
 
     def logits(self, canvas, cells):
-        return 3 * torch.randn(len(cells), CODES + 1)
+        return 3 * torch.randn(1, len(cells), CODES + 1)
 
     def commit(self, canvas):
         pass
@@ -210,7 +220,7 @@ class Babbling:
 )
 def test_following_the_text_says_every_phone_in_order_whatever_the_model_wants(words, settings):
     torch.manual_seed(0)
-    job = Job(Babbling(), settings, np.random.default_rng(0), chain=chain(tokenize([*words, "."])))
+    job = start(Babbling(), settings, chain(tokenize([*words, "."])))
     events = []
     while job.reason is None:
         events += job.advance()
@@ -225,9 +235,9 @@ def test_following_the_text_moves_a_stuck_model_on():
         most_frames = 320
 
         def logits(self, canvas, cells):
-            return torch.zeros(len(cells), CODES + 1).index_fill(1, torch.tensor(PARTS * LEVELS), 30)
+            return torch.zeros(1, len(cells), CODES + 1).index_fill(2, torch.tensor(PARTS * LEVELS), 30)
 
-    job = Job(Stuck(), Settings(order="position"), np.random.default_rng(0), chain=chain(tokenize([PHONES[1:4], "."])))
+    job = start(Stuck(), Settings(order="position"), chain(tokenize([PHONES[1:4], "."])))
     codes = []
     while job.reason is None:
         codes += [code for event in job.advance() if isinstance(event, Committed) for code in event.codes]

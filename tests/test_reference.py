@@ -21,7 +21,7 @@ def encode(path, samples, codec, container=None):
 
 def timbre(tts, path):
     voice = open_voice(path)
-    heard = tts.codec.encode(voice.samples, voice.sample_rate).timbre
+    heard = tts.family.codec.encode(voice.samples, voice.sample_rate).timbre
     return heard.mean_envelope.flatten().numpy()[:56], heard.median_octave.item()
 
 

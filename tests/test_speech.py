@@ -38,9 +38,9 @@ def test_streamed_audio_equals_saved_audio(tts, voice, speech, tmp_path):
 
 
 def test_decoding_in_blocks_equals_decoding_at_once(tts, voice):
-    encoding = tts.codec.encode(voice.samples, voice.sample_rate)
+    encoding = tts.family.codec.encode(voice.samples, voice.sample_rate)
     codes = encoding.codes[:128].tolist()
-    whole, parts = (StreamingDecoder(tts.codec.decoding(encoding, np.random.default_rng(0))) for _ in range(2))
+    whole, parts = (StreamingDecoder(tts.family.codec.decoding(encoding, np.random.default_rng(0))) for _ in range(2))
     joined = np.concatenate([parts.push(codes[start : start + 16], start == 112) for start in range(0, 128, 16)])
     np.testing.assert_allclose(joined, whole.push(codes, True), atol=2e-3)
 
@@ -62,7 +62,7 @@ def test_a_replayed_trace_gives_the_codes(speech, tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [("{", "damaged"), ("[]", "damaged"), ('{"format": "dllm-tts-trace", "version": 2}', "upgrade")],
+    [("{", "damaged"), ("[]", "damaged"), ('{"format": "dllm-tts-trace", "version": 99}', "upgrade")],
 )
 def test_a_bad_trace_is_refused_by_cause(tmp_path, content, cause):
     (tmp_path / "run.json").write_text(content)
@@ -149,7 +149,7 @@ def test_a_model_speaks_on_an_accelerator_and_stays_there(speech, device):
         pytest.skip(f"no {device} device")
     tts = dllm_tts.load(device=device)
     assert tts.speak(TEXT, "alder", seed=7).duration_s == pytest.approx(speech.duration_s, rel=0.3)
-    assert {weight.device.type for weight in tts.model.parameters()} == {device}
+    assert {weight.device.type for weight in tts.family.model.parameters()} == {device}
 
 
 def test_the_manuals_example_runs(tmp_path, monkeypatch):

@@ -56,7 +56,7 @@ def test_text_is_read_as_a_person_would(typed, read):
     ],
 )
 def test_words_get_the_right_sounds(tts, sentence, word, phones):
-    spoken = {text.rstrip("."): sounds for text, sounds in tts.lexicon.pronounce(normalise(sentence).text)}
+    spoken = {text.rstrip("."): sounds for text, sounds in tts.family.lexicon.pronounce(normalise(sentence).text)}
     assert " ".join(sound.rstrip("012") for sound in spoken[word]) == phones
 
 
@@ -85,7 +85,7 @@ def test_any_text_is_refused_or_becomes_lines_that_fit(tts, text):
     except TextError:
         return
     assert re.fullmatch(r"[A-Za-z][A-Za-z' ,;:.?!-]*[.?!]", reading)
-    spoken = list(lines(reading, tts.lexicon))
+    spoken = list(lines(reading, tts.family.lexicon))
     assert spoken
     assert all(len(line.tokens) > 2 for line in spoken)
 
@@ -93,11 +93,11 @@ def test_any_text_is_refused_or_becomes_lines_that_fit(tts, text):
 @given(st.lists(st.sampled_from("and river because extraordinary of light, stone".split()), min_size=1, max_size=300))
 def test_an_endless_sentence_keeps_every_word_once_and_in_order(tts, words):
     reading = normalise(" ".join(words)).text
-    spoken = list(lines(reading, tts.lexicon))
+    spoken = list(lines(reading, tts.family.lexicon))
     assert " ".join(line.text for line in spoken) == reading
     assert max(len(line.tokens) for line in spoken) <= MOST_TOKENS + 2
 
 
 def test_only_a_yes_or_no_question_is_marked_to_rise(tts):
-    endings = [line.tokens[-1] for line in lines("Is it far? Where is it?", tts.lexicon)]
+    endings = [line.tokens[-1] for line in lines("Is it far? Where is it?", tts.family.lexicon)]
     assert endings == [MARK_IDS["?"], MARK_IDS["."]]

@@ -13,7 +13,7 @@ from dllm_tts.audio.reading import read_comments, read_windows
 from dllm_tts.audio.watermark import FRAME_RATE, levels, load_network, spectrogram
 from dllm_tts.audio.writing import SYNTHETIC_TAG
 
-THRESHOLD = 0.8  # Perth's own 0.5 is passed by about one real recording in a hundred
+THRESHOLD = 0.8  # on unmarked training speech, Perth's own 0.5 gives about eight times as many false alarms
 SHORTEST_S = 0.8
 _RATE, _WINDOW_S = 8_000, 4
 _QUIETEST = 0.005  # a tone at -100 dB of full scale
@@ -23,7 +23,7 @@ _LEAST_CHANGE, _CHANGE_FRAMES = 0.2, 7
 
 @dataclass(frozen=True)
 class Provenance:
-    """What a file shows of its origin. To find neither tag nor watermark does not prove that a person spoke."""
+    """What a file shows of its origin. It is evidence, not proof: a few real voices score as marked."""
 
     tag: str | None
     watermark: float  # the detector's mean score, from 0 to 1

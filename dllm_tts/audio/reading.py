@@ -62,7 +62,7 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[av.container.InputContaine
             if not container.streams.audio:
                 raise AudioError(f"“{name}” has no sound track.")
             yield container
-    except av.FFmpegError as error:
+    except (av.FFmpegError, ValueError) as error:  # the resampler refuses a rate that changes midway
         raise AudioError(f"“{name}” is not audio that can be read, or is damaged.") from error
     except OSError as error:
         raise AudioError(f"Cannot read “{name}”: {error.strerror}.") from error

@@ -17,16 +17,15 @@ class Weights(Mapping[str, Tensor]):
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            with safe_open(path, "pt") as file:
-                self.shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}
+            # A mapped file would keep every page that was read in memory, beside the tensors.
+            self.file = safe_open(path, "pt", backend="pread")
+            self.shapes = {name: tuple(self.file.get_slice(name).get_shape()) for name in self.file.keys()}
         except (OSError, SafetensorError) as error:
             raise ModelError(f"{path} is missing or damaged ({error}).") from error
 
     def __getitem__(self, name: str) -> Tensor:
         self.shape(name)
-        # An open file is mapped into memory, and every page that was read would stay there until it is closed.
-        with safe_open(self.path, "pt") as file:
-            return file.get_tensor(name).clone()
+        return self.file.get_tensor(name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.shapes)

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from dllm_tts.diffusion.settings import Settings
+from dllm_tts.diffusion.settings import PAPER_CONTROLS, Settings
 
 
 @dataclass(frozen=True)
@@ -17,12 +17,20 @@ class Started:
     model: str
     frame_rate: float
     dropped: str = ""  # characters of the text that have no reading
+    controls: tuple[str, ...] = PAPER_CONTROLS  # the settings that this model has
+    rule: str = ""  # how it decodes, in words
+    block_frames: int = 0
+    codebooks: int = 1
     kind: Literal["started"] = field(default="started", repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "rule", self.rule or self.settings.rule)
+        object.__setattr__(self, "block_frames", self.block_frames or self.settings.block_size)
 
 
 @dataclass(frozen=True)
 class Revealed:
-    """One step. The four tuples run in parallel, and a cell is a position in the block."""
+    """One step. The four tuples run in parallel, and a cell is `frame * codebooks + codebook` in the block."""
 
     segment: int
     block: int
@@ -38,7 +46,8 @@ class Revealed:
 class Committed:
     segment: int
     block: int
-    codes: tuple[int, ...]  # those before EOS
+    codes: tuple[int, ...]  # those before EOS, in the order of their cells
+    skipped: tuple[int, ...] = ()  # cells before EOS that gave no code: still masked, or holding an id with no sound
     kind: Literal["committed"] = field(default="committed", repr=False)
 
 

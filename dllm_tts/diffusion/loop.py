@@ -1,75 +1,115 @@
-"""Block-by-block decoding. It knows no model: a denoiser supplies the logits."""
+"""Block-by-block decoding. It knows no model: a denoiser supplies the logits, and a rule chooses from them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from dllm_tts.diffusion.chain import Chain
 from dllm_tts.diffusion.events import Committed, Revealed
-from dllm_tts.diffusion.rules import propose, propose_along, select
-from dllm_tts.diffusion.settings import Settings
+
+_GPU_STEPS = 16  # taken without waiting for the device
 
 
 class Denoiser(Protocol):
-    mask_id: int
-    eos_id: int
-    most_frames: int
+    device: torch.device
 
-    def logits(self, canvas: np.ndarray, cells: np.ndarray) -> Tensor:
-        """`[cells, vocabulary]` for the current block, whose codes and masks are `canvas`."""
+    def logits(self, canvas: Tensor, cells: Tensor) -> Tensor:
+        """`[rows, cells, vocabulary]` for the current block, whose codes and masks are `canvas`."""
 
-    def commit(self, canvas: np.ndarray) -> None:
+    def commit(self, codes: np.ndarray) -> None:
         """Makes the finished block part of the past."""
 
 
-@dataclass
+class Choice(NamedTuple):
+    cells: Tensor
+    codes: Tensor
+    probabilities: Tensor
+    forced: Tensor
+
+
+class Rule(Protocol):
+    stops_at_eos: bool  # whether EOS ends a block at once, whatever is still masked
+
+    def choose(self, logits: Tensor, canvas: Tensor, masked: Tensor, step: int) -> tuple[Choice, Tensor]:
+        """What this step reveals, and the cells that stay masked."""
+
+    def commit(self, codes: np.ndarray) -> None: ...
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The shape of a segment. A cell's index in its block is `frame * codebooks + codebook`."""
+
+    block_frames: int
+    most_frames: int
+    mask_id: int
+    eos_id: int | None = None  # without one, the segment has exactly `most_frames`
+    silent_from: int | None = None  # ids from this one up stand for no sound
+    codebooks: int = 1
+
+
 class Job:
     """One segment on its way from masks to codes."""
 
-    denoiser: Denoiser
-    settings: Settings
-    rng: np.random.Generator
-    segment: int = 0
-    chain: Chain | None = None  # if given, the codes keep to it
-    block: int = 0
-    step: int = 0
-    reason: Literal["eos", "length"] | None = None  # why it ended, once it has
-    canvas: np.ndarray = field(init=False)
+    stride = 1
 
-    def __post_init__(self) -> None:
-        self.canvas = np.full(self.settings.block_size, self.denoiser.mask_id)
+    def __init__(self, denoiser: Denoiser, rule: Rule, plan: Plan, segment: int = 0) -> None:
+        self.denoiser, self.rule, self.plan, self.segment = denoiser, rule, plan, segment
+        self.block = 0
+        self.reason: Literal["eos", "length"] | None = None  # why it ended, once it has
+        if denoiser.device.type == "cuda":
+            self.stride = _GPU_STEPS
+        self._open_block()
 
-    def advance(self) -> Iterator[Revealed | Committed]:
-        """Takes one step, which is one forward pass."""
-        masked = np.flatnonzero(self.canvas == self.denoiser.mask_id)
-        logits, temperature = self.denoiser.logits(self.canvas, masked), self.settings.temperature
-        if self.chain is None:
-            codes, confidence = propose(logits, temperature, self.rng)
-        else:
-            codes, confidence = propose_along(self.chain, logits, self.canvas, masked, temperature, self.rng)
-        chosen, forced = select(confidence, self.step, self.settings)
-        self.canvas[masked[chosen]] = codes[chosen]
-        columns = masked[chosen], codes[chosen], confidence[chosen].astype(float).round(4), forced
-        cells, revealed, probabilities, were_forced = (tuple(column.tolist()) for column in columns)
-        yield Revealed(self.segment, self.block, self.step, cells, revealed, probabilities, were_forced)
+    @torch.inference_mode()
+    def advance(self) -> list[Revealed | Committed]:
+        """Takes a step, which is one forward pass; a GPU takes several before the host looks at what they chose."""
+        events: list[Revealed | Committed] = []
+        for choice in self.take_steps():
+            events.append(event := self._report(choice))
+            if self.plan.mask_id not in self.known or (self.rule.stops_at_eos and self.plan.eos_id in event.codes):
+                return [*events, self._commit()]
+        return events
+
+    def take_steps(self) -> list[Choice]:
+        choices: list[Choice] = []
+        while len(choices) < self.stride and len(self.masked):
+            logits = self.denoiser.logits(self.canvas, self.masked)
+            choice, self.masked = self.rule.choose(logits, self.canvas, self.masked, self.step + len(choices))
+            self.canvas.index_copy_(0, choice.cells, choice.codes)
+            choices.append(choice)
+        return choices
+
+    def _open_block(self) -> None:
+        cells, device = self.plan.block_frames * self.plan.codebooks, self.denoiser.device
+        self.step, self.known = 0, np.full(cells, self.plan.mask_id)  # the host's copy of the canvas
+        self.canvas = torch.full((cells,), self.plan.mask_id, device=device)
+        self.masked = torch.arange(cells, device=device)
+
+    def _report(self, choice: Choice) -> Revealed:
+        cells, codes, probabilities, forced = (column.cpu().numpy() for column in choice)
+        self.known[cells] = codes
         self.step += 1
-        if len(chosen) == len(masked):
-            yield self._commit()
+        order = cells.argsort()
+        columns = cells, codes, probabilities.astype(float).round(4), forced
+        return Revealed(self.segment, self.block, self.step - 1, *(tuple(x[order].tolist()) for x in columns))
 
     def _commit(self) -> Committed:
-        ends = np.flatnonzero(self.canvas == self.denoiser.eos_id)
-        event = Committed(self.segment, self.block, tuple(self.canvas[: ends[0] if len(ends) else None].tolist()))
-        self.block, self.step = self.block + 1, 0
+        plan = self.plan
+        ends = np.flatnonzero(self.known == plan.eos_id)
+        spoken = self.known[: ends[0] if len(ends) else None]
+        silent = spoken >= (plan.silent_from or plan.mask_id)
+        skipped = tuple(np.flatnonzero(silent).tolist())
+        event = Committed(self.segment, self.block, tuple(spoken[~silent].tolist()), skipped)
+        self.block += 1
         if len(ends):
             self.reason = "eos"
-        elif self.block * self.settings.block_size >= self.denoiser.most_frames:
-            self.reason = "length"
+        elif self.block * plan.block_frames >= plan.most_frames:
+            self.reason = "eos" if plan.eos_id is None else "length"
         else:
-            self.denoiser.commit(self.canvas)
-            if self.chain is not None:
-                self.chain.commit(self.canvas)
-            self.canvas = np.full_like(self.canvas, self.denoiser.mask_id)
+            self.denoiser.commit(self.known)
+            self.rule.commit(self.known)
+            self._open_block()
         return event

@@ -1,17 +1,45 @@
-"""The two choices of a step: a code for each masked cell, and which cells to reveal."""
+"""DLLM-TTS's rule. A step makes two choices: a code for each masked cell, and which cells to reveal."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from dllm_tts.diffusion.chain import Chain
-from dllm_tts.diffusion.settings import Settings
+from dllm_tts.diffusion.loop import Choice
+from dllm_tts.diffusion.settings import GREEDY_BELOW, Settings
+
+
+@dataclass
+class Threshold:
+    """How many cells go depends on the model's confidence, so the host looks at every step."""
+
+    settings: Settings
+    rng: np.random.Generator
+    chain: Chain | None = None  # if given, the codes keep to it
+    stops_at_eos: bool = False
+
+    def choose(self, logits: Tensor, canvas: Tensor, masked: Tensor, step: int) -> tuple[Choice, Tensor]:
+        cells, temperature = masked.cpu().numpy(), self.settings.temperature
+        if self.chain is None:
+            codes, confidence = propose(logits[0], temperature, self.rng)
+        else:
+            codes, confidence = propose_along(self.chain, logits[0], canvas.cpu().numpy(), cells, temperature, self.rng)
+        chosen, forced = select(confidence, step, self.settings)
+        columns = cells[chosen], codes[chosen], confidence[chosen], forced, np.delete(cells, chosen)
+        *choice, rest = (torch.from_numpy(column).to(canvas.device) for column in columns)
+        return Choice(*choice), rest
+
+    def commit(self, codes: np.ndarray) -> None:
+        if self.chain is not None:
+            self.chain.commit(codes)
 
 
 def propose(logits: Tensor, temperature: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """A code for each row of `logits`, and the probability that the model gives it."""
     probabilities = logits.softmax(-1)
-    if temperature < 1e-3:
+    if temperature < GREEDY_BELOW:
         codes = logits.argmax(-1, keepdim=True)
     else:
         cumulative = (probabilities if temperature == 1 else (logits / temperature).softmax(-1)).cumsum(-1)

@@ -1,11 +1,13 @@
 """What a caller may choose about decoding."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 from dllm_tts.errors import SettingError
 
+GREEDY_BELOW = 1e-3  # a temperature under this takes the likeliest code
+PAPER_CONTROLS = ("steps", "block_size", "threshold", "temperature", "order", "follow_text", "speed")
 ORDERS = ("confidence", "position")
 RANGES: dict[str, tuple[float, float]] = {
     "steps": (1, 128),
@@ -13,7 +15,24 @@ RANGES: dict[str, tuple[float, float]] = {
     "threshold": (0.0, 1.0),
     "temperature": (0.0, 2.0),
     "speed": (0.25, 4.0),
+    "guidance": (0.0, 5.0),
+    "expressiveness": (0.0, 2.0),
+    "duration": (0.0, 36_000.0),
     "seed": (0, 2**32 - 1),
+}
+MEANINGS = {
+    "language": "The text's language, by name or id.",
+    "design": "Attributes of a new voice, such as “female, low pitch, british accent”.",
+    "expressiveness": "Higher is more dramatic.",
+    "guidance": "How strongly the speech is pulled towards the text and the voice. Zero is faster.",
+    "steps": "The most forward passes for one block. Fewer is faster and rougher.",
+    "block_size": "Frames that are denoised together.",
+    "threshold": "A code surer than this is revealed at once.",
+    "temperature": "Zero always takes the likeliest code.",
+    "order": "Which cells go when too few pass the threshold: by confidence or by position.",
+    "follow_text": "Allow only codes that say the text's sounds in order.",
+    "speed": "One is the voice's own pace.",
+    "duration": "Seconds that the speech should last. Zero leaves it to the speed.",
 }
 
 
@@ -30,29 +49,32 @@ def check(name: str, value: Any) -> float:
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults here are the paper's rule. A checkpoint may name its own."""
+    """The defaults here are the paper's rule. A model has its own, and takes only the settings that its spec lists."""
 
     steps: int = 16
     block_size: int = 32
     threshold: float = 0.6
-    temperature: float = 0.0  # zero takes the most likely code
-    order: str = "confidence"  # which cells make up the count when too few pass the threshold
-    follow_text: bool = False  # propose only codes that say the text's sounds in order
+    temperature: float = 0.0
+    order: str = "confidence"
+    follow_text: bool = False
     speed: float = 1.0
+    guidance: float = 0.0
+    expressiveness: float = 0.5
+    language: str = ""
+    design: str = ""
+    duration: float = 0.0
 
     def __post_init__(self) -> None:
-        for name in ("steps", "block_size", "threshold", "temperature", "speed"):
-            object.__setattr__(self, name, check(name, getattr(self, name)))
+        for name in RANGES:
+            if name != "seed":
+                object.__setattr__(self, name, check(name, getattr(self, name)))
+        for name in ("language", "design"):
+            if not isinstance(words := getattr(self, name), str) or len(words) > 200:
+                raise SettingError(f"The {name} must be text of at most 200 characters.")
         if not isinstance(self.follow_text, bool):
             raise SettingError(f"The setting follow_text must be True or False, not {self.follow_text!r}.")
         if self.order not in ORDERS:
             raise SettingError(f"The order must be {' or '.join(map(repr, ORDERS))}, not {self.order!r}.")
-
-    def changed(self, **changes: Any) -> "Settings":
-        """A copy with `changes`, where None leaves a setting as it is."""
-        if unknown := sorted(changes.keys() - vars(self)):
-            raise SettingError(f"There is no setting called {unknown[0]!r}; there are seed, {', '.join(vars(self))}.")
-        return replace(self, **{name: value for name, value in changes.items() if value is not None})
 
     @property
     def rule(self) -> str:

@@ -14,13 +14,15 @@ from dllm_tts.diffusion.settings import Settings
 from dllm_tts.errors import FormatError, SettingError
 from dllm_tts.storage import replacing
 
-FORMAT, VERSION = "dllm-tts-trace", 1
+FORMAT, VERSION = "dllm-tts-trace", 2
 Recorded = Annotated[Started | Revealed | Committed | Finished, Field(discriminator="kind")]
 
 
 def plain(event: Recorded) -> dict[str, object]:
     """An event as JSON's types."""
-    return vars(event) | ({"settings": vars(event.settings)} if isinstance(event, Started) else {})
+    if isinstance(event, Started):
+        return vars(event) | {"settings": {name: getattr(event.settings, name) for name in event.controls}}
+    return vars(event)
 
 
 @dataclass
@@ -68,11 +70,12 @@ class Trace:
         return [(e, steps[e.segment, e.block]) for e in self.events if isinstance(e, Committed)]
 
     def replay(self) -> list[list[int]]:
-        """The codes of each segment, rebuilt from the steps."""
+        """The codes of each segment, frame by frame, rebuilt from the steps."""
         codes: list[list[int]] = [[] for _ in self.segments]
         for block, steps in self.blocks():
             canvas = {cell: code for step in steps for cell, code in zip(step.cells, step.codes, strict=True)}
-            codes[block.segment] += [canvas[cell] for cell in range(len(block.codes))]
+            cells = range(len(block.codes) + len(block.skipped))
+            codes[block.segment] += [canvas[cell] for cell in cells if cell not in block.skipped]
         return codes
 
     def save(self, path: str | os.PathLike[str]) -> None:

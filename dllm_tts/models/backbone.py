@@ -1,11 +1,14 @@
-"""The transformer: pre-norm, rotary positions, QK norm and SwiGLU."""
+"""The transformer: pre-norm, rotary positions and SwiGLU, with the options of Llama, Qwen2 and Qwen3."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+Rotation = tuple[Tensor, Tensor]
 
 
 @dataclass(frozen=True)
@@ -16,37 +19,61 @@ class BackboneConfig:
     hidden: int
     rope_base: float = 10_000.0
     norm_eps: float = 1e-6
+    head_width: int = 0  # zero shares the width out among the heads
+    groups: int = 1  # query heads for each key head
+    qk_norm: bool = True
+    qkv_bias: bool = False
+    llama3_rope: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "head_width", self.head_width or self.width // self.heads)
 
     @property
-    def head_width(self) -> int:
-        return self.width // self.heads
+    def key_heads(self) -> int:
+        return self.heads // self.groups
 
 
 class Memory(Protocol):
-    """Holds the keys and values of earlier passes, and attends over them and the new ones."""
+    """Decides what each token attends to, and may hold the keys and values of earlier passes."""
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        """All four tensors are `[batch, heads, tokens, head_width]`."""
+        """All four tensors are `[batch, heads, tokens, head_width]`; keys and values have `key_heads`."""
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
+    """`mask` is added to the scores, and is `[queries or 1, keys]`."""
+    groups = query.shape[1] // key.shape[1]
+    if groups == 1:
+        return F.scaled_dot_product_attention(query, key, value, mask)
+    # Heads that share keys pose as one head with more queries, because few fused kernels take groups and a mask.
+    folded = query.reshape(*key.shape[:2], -1, key.shape[3])
+    mask = mask.repeat(groups, 1) if len(mask) > 1 else mask
+    return F.scaled_dot_product_attention(folded, key, value, mask).reshape(query.shape)
 
 
 class Layer(nn.Module):
     def __init__(self, config: BackboneConfig, index: int) -> None:
         super().__init__()
-        self.index, self.heads, self.eps = index, config.heads, config.norm_eps
+        self.index, self.config = index, config
         self.attention_norm = nn.RMSNorm(config.width, config.norm_eps)
-        self.qkv = nn.Linear(config.width, 3 * config.width, bias=False)
-        self.qk_gain = nn.Parameter(torch.ones(2, 1, 1, 1, config.head_width))
-        self.out = nn.Linear(config.width, config.width, bias=False)
+        self.qkv = nn.Linear(config.width, (config.heads + 2 * config.key_heads) * config.head_width, config.qkv_bias)
+        gain = torch.ones(config.groups + 1, 1, 1, 1, config.head_width)
+        self.qk_gain = nn.Parameter(gain) if config.qk_norm else None
+        self.out = nn.Linear(config.heads * config.head_width, config.width, bias=False)
         self.mlp_norm = nn.RMSNorm(config.width, config.norm_eps)
         self.gate_up = nn.Linear(config.width, 2 * config.hidden, bias=False)
         self.down = nn.Linear(config.hidden, config.width, bias=False)
 
-    def forward(self, x: Tensor, rotation: tuple[Tensor, Tensor], memory: Memory) -> Tensor:
-        qkv = self.qkv(self.attention_norm(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        cos, sin = rotation
-        qk = F.rms_norm(qkv[:2], qkv.shape[-1:], eps=self.eps) * self.qk_gain
-        query, key = torch.addcmul(qk * cos, qk.roll(qk.shape[-1] // 2, -1), sin).to(qkv.dtype)
-        x = x + self.out(memory.attend(self.index, query, key, qkv[2]).transpose(1, 2).flatten(2))
+    def forward(self, x: Tensor, rotation: Rotation, memory: Memory) -> Tensor:
+        config, (cos, sin) = self.config, rotation
+        qkv = self.qkv(self.attention_norm(x)).unflatten(-1, (-1, config.key_heads, config.head_width))
+        qk = qkv[:, :, :-1]  # [batch, tokens, groups + 1, key_heads, head_width]
+        if self.qk_gain is not None:
+            qk = F.rms_norm(qk, qk.shape[-1:], eps=config.norm_eps) * self.qk_gain.flatten(1, 3)
+        qk = torch.addcmul(qk * cos, qk.roll(config.head_width // 2, -1), sin).to(qkv.dtype)
+        query, key = qk.flatten(2, 3).transpose(1, 2).split_with_sizes([config.heads, config.key_heads], 1)
+        mixed = memory.attend(self.index, query, key, qkv[:, :, -1].transpose(1, 2))
+        x = x + self.out(mixed.transpose(1, 2).flatten(2))
         gate, up = self.gate_up(self.mlp_norm(x)).chunk(2, -1)
         return x + self.down(F.silu(gate) * up)
 
@@ -58,15 +85,20 @@ class Backbone(nn.Module):
         self.layers = nn.ModuleList(Layer(config, index) for index in range(config.layers))
         self.norm = nn.RMSNorm(config.width, config.norm_eps)
 
-    def rotation(self, positions: Tensor) -> tuple[Tensor, Tensor]:
+    def rotation(self, positions: Tensor) -> Rotation:
         """Rotary factors for `positions`, `[batch, tokens, axes]`. The heads are shared out among the axes."""
-        half = self.config.head_width // 2
-        rates = self.config.rope_base ** -(torch.arange(half, device=positions.device) / half)
-        angles = positions.mT.repeat_interleave(self.config.heads // positions.shape[-1], 1)[..., None] * rates
+        config, half = self.config, self.config.head_width // 2
+        rates = config.rope_base ** -(torch.arange(half, device=positions.device) / half)
+        if config.llama3_rope:  # slow waves are slowed eightfold, fast ones are kept, and those between are blended
+            kept = ((rates * (8192 / math.tau) - 1) / 3).clamp(0, 1)
+            rates = torch.lerp(rates / 8, rates, kept)
+        if positions.shape[-1] > 1:
+            positions = positions.repeat_interleave(config.key_heads // positions.shape[-1], -1)
+        angles = positions[:, :, None, :, None] * rates
         cos, sin = angles.cos().to(self.norm.weight.dtype), angles.sin().to(self.norm.weight.dtype)
         return torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)
 
-    def forward(self, x: Tensor, rotation: tuple[Tensor, Tensor], memory: Memory) -> Tensor:
+    def forward(self, x: Tensor, rotation: Rotation, memory: Memory) -> Tensor:
         for layer in self.layers:
             x = layer(x, rotation, memory)
         return self.norm(x)

@@ -52,7 +52,7 @@ class Layout:
         voice = np.r_[np.array(transcript, int) + _FIRST_TOKEN, reference] + _PROMPT
         line = np.array([*text, MARK_IDS["<eos>"]]) + _FIRST_TOKEN
         self.ids = np.r_[voice, line]
-        self.text_start = len(voice)
+        self.read_first = len(voice)  # it is causal, so no text changes its keys and values
         reading = np.r_[np.full(len(voice), _FAR), np.arange(len(line)) * FRAMES_PER_TOKEN]
         self.positions = np.column_stack([reading, np.arange(len(self.ids))])
         self.most_frames = 50 + 10 * len(text)
@@ -72,6 +72,7 @@ class MiniModel(nn.Module):
     """Embeddings and heads are factorised: a code's probability is its unit's times its pitch level's."""
 
     eos_id, mask_id = EOS, MASK
+    causal_blocks, shifted = True, False
     rows: Tensor
 
     def __init__(self, config: BackboneConfig) -> None:

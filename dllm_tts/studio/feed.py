@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from dllm_tts import Audio, Committed, Event, Started
+from dllm_tts import Audio, Committed, Event
 from dllm_tts.audio.writing import to_pcm16
 from dllm_tts.diffusion.trace import plain
 
@@ -34,6 +34,4 @@ def _pack(event: Event, label: Callable[[int], str]) -> dict[str, object]:
         return {"kind": "audio", "offset": event.offset, "rate": event.sample_rate, "pcm": pcm}
     if isinstance(event, Committed):
         return plain(event) | {"labels": [label(code) for code in event.codes]}
-    if isinstance(event, Started):
-        return plain(event) | {"rule": event.settings.rule}
     return plain(event)

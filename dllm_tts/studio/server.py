@@ -1,12 +1,14 @@
 """Serves the page."""
 
+import spaces  # noqa: F401  (ZeroGPU needs it first)
+
+# isort: split
 import gradio as gr
 import matplotlib
-import torch
 
-from dllm_tts import TTS
 from dllm_tts.errors import SettingError
 from dllm_tts.studio.page import build, static
+from dllm_tts.studio.shelf import Shelf
 
 LARGEST_UPLOAD = "400mb"
 
@@ -34,13 +36,11 @@ THEME = gr.themes.Base(
 )
 
 
-def launch(tts: TTS, host: str | None = None, port: int | None = None) -> None:
-    # One thread a visitor. A team of them waits at every operation for whichever the browser or a visitor displaced.
-    torch.set_num_threads(1)
+def launch(model: str | None, device: str | None, watermark: bool, host: str | None, port: int | None) -> None:
     matplotlib.use("agg")  # or Gradio spends a second of the first request choosing a backend
-    tts.speak("Ready.")  # the first request would otherwise pay for setting up torch's kernels
+    page = build(Shelf(model, device, watermark))
     try:
-        build(tts).launch(
+        page.launch(
             server_name=host,
             server_port=port,
             theme=THEME,

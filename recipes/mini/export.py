@@ -12,7 +12,7 @@ from pathlib import Path
 from safetensors.torch import load_file, save_file
 
 from dllm_tts.diffusion.settings import Settings
-from dllm_tts.loading import FORMAT, VERSION
+from dllm_tts.families.mini import FORMAT, VERSION
 from recipes.mini.common import WORK, dictionary
 from recipes.mini.corpus import clips
 from recipes.mini.train_model import CONFIG

@@ -1,4 +1,4 @@
-// Draws one block: a row for each step, a column for each position.
+// Draws one block: a row for each step, a column for each position, and a band of such rows for each codebook.
 
 const VIRIDIS = [[68, 1, 84], [70, 50, 126], [54, 92, 141], [39, 127, 142], [31, 161, 135], [74, 193, 109], [160, 218, 57], [253, 231, 37]];
 
@@ -18,6 +18,7 @@ function drawBlock(canvas, block, shown, look, detailed) {
   canvas.height = height * ratio;
   const pen = canvas.getContext("2d");
   pen.scale(ratio, ratio);
+  if (block.codebooks > 1) return drawBands(pen, block, shown, look, detailed, width, height);
   const left = detailed ? 34 : 0, top = detailed ? 18 : 0, bottom = detailed ? 22 : 0;
   const across = (width - left) / block.size, down = (height - top - bottom) / block.rows;
   const gap = detailed ? Math.min(2, across / 6, down / 6) : 0;
@@ -51,6 +52,27 @@ function drawBlock(canvas, block, shown, look, detailed) {
   if (detailed) drawAxes(pen, block, known, look, { left, top, across, down, height });
 }
 
+// Thousands of cells are too small for outlines, so each is a pixel of a picture that is then stretched.
+function drawBands(pen, block, shown, look, detailed, width, height) {
+  const picture = new OffscreenCanvas(block.size, block.rows * block.codebooks), brush = picture.getContext("2d");
+  brush.fillStyle = look.masked;
+  brush.fillRect(0, 0, picture.width, picture.height);
+  block.steps.slice(0, shown).forEach((step, row) => step.cells.forEach((cell, at) => {
+    const x = Math.floor(cell / block.codebooks), y = (cell % block.codebooks) * block.rows + row;
+    brush.fillStyle = colour(step.probabilities[at], look.fade);
+    brush.fillRect(x, y, 1, (block.labels && shown >= block.steps.length ? block.rows : shown) - row);
+    brush.fillStyle = colour(step.probabilities[at], 0);
+    brush.fillRect(x, y, 1, 1);
+  }));
+  const left = detailed ? 18 : 0, top = detailed ? 18 : 0, band = (height - top) / block.codebooks;
+  Object.assign(pen, { imageSmoothingEnabled: !detailed, font: `11px ${look.font}`, fillStyle: look.faint, textBaseline: "middle" });
+  if (detailed) pen.fillText("A band for each codebook: steps go down, frames go across", 0, 7);
+  for (let codebook = 0; codebook < block.codebooks; codebook++) {
+    pen.drawImage(picture, 0, codebook * block.rows, block.size, block.rows, left, top + codebook * band, width - left, band - (detailed ? 3 : 0));
+    if (detailed) pen.fillText(codebook + 1, 2, top + (codebook + 0.5) * band);
+  }
+}
+
 function drawAxes(pen, block, known, look, { left, top, across, down, height }) {
   pen.font = `11px ${look.font}`;
   pen.fillStyle = look.faint;
@@ -63,7 +85,8 @@ function drawAxes(pen, block, known, look, { left, top, across, down, height }) 
     if (row === 1 || row % every === 0) pen.fillText(row, 12, top + (row - 0.5) * down);
   }
   // Under the columns, the sound that each run of revealed codes stands for.
-  const labels = Array.from({ length: block.labels ? block.size : 0 }, (_, cell) => (known.has(cell) ? block.labels[cell] ?? "end" : ""));
+  const spoken = block.labels && known.has(block.labels.length + block.skipped.length) ? block.labels.length + block.skipped.length : Infinity;
+  const labels = Array.from({ length: block.labels ? block.size : 0 }, (_, cell) => (cell >= spoken ? "end" : known.has(cell) && block.labels[cell]) || "");
   for (let start = 0, end = 1; start < labels.length; start = end++) {
     while (labels[end] === labels[start]) end++;
     if (!labels[start]) continue;

@@ -4,9 +4,10 @@
 const find = (selector) => element.querySelector(selector);
 const stillness = matchMedia("(prefers-reduced-motion: reduce)");
 const player = new Player();
-const EMPTY = { size: 32, rows: 16, steps: [], shown: 0 };
+const EMPTY = { size: 32, codebooks: 1, rows: 16, steps: [], shown: 0 };
+const PATIENCE_MS = 500;
 const ended = new Set();
-let run = null, blocks = [], focus = EMPTY, look = null;
+let run = null, blocks = [], focus = EMPTY, look = null, heard = false;
 
 const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 
@@ -41,9 +42,9 @@ function reveal(block, shown) {
 }
 
 function addBlock() {
-  const { block_size: size, steps } = run.started.settings;
+  const { block_frames: size, codebooks, settings } = run.started;
   const button = Object.assign(document.createElement("button"), { type: "button", tabIndex: -1 });
-  const block = { size, rows: Math.min(steps, size), steps: [], shown: -1, button, number: blocks.length + 1, start: run.clock, seconds: size * run.frameSeconds, text: run.started.text };
+  const block = { size, codebooks, rows: Math.min(settings.steps, size * codebooks), steps: [], shown: -1, born: performance.now(), button, number: blocks.length + 1, start: run.clock, seconds: size * run.frameSeconds, text: run.started.text };
   button.append(document.createElement("canvas"));
   button.ariaLabel = `Block ${block.number}`;
   button.onclick = () => {
@@ -60,6 +61,9 @@ const handlers = {
   started(event) {
     Object.assign(run, { started: event, frameSeconds: 1 / event.frame_rate / event.settings.speed });
     figure("seed", event.seed);
+    find(".by").textContent = event.model;
+    find(".by-threshold").hidden = !event.controls.includes("threshold");
+    find(".live").classList.toggle("layered", event.codebooks > 1);
   },
   revealed(event) {
     (event.step ? blocks.at(-1) : addBlock()).steps.push(event);
@@ -67,7 +71,7 @@ const handlers = {
   },
   committed(event) {
     const block = blocks.at(-1);
-    Object.assign(block, { labels: event.labels, seconds: event.codes.length * run.frameSeconds });
+    Object.assign(block, { labels: event.labels, skipped: event.skipped, seconds: (event.codes.length / block.codebooks) * run.frameSeconds });
     block.button.ariaLabel = describe(block);
     run.clock += block.seconds;
   },
@@ -87,7 +91,9 @@ function catchUp(position) {
     const block = blocks[run.next];
     if ((position < block.start && run.next) || (stillness.matches && !block.labels && position < Infinity)) return;
     const share = stillness.matches || !(position < block.start + block.seconds) ? 1 : (position - block.start) / block.seconds;
-    const shown = Math.min(block.steps.length, Math.max(1, block.shown, Math.ceil(share * 1.1 * block.steps.length)));
+    // While a slow model keeps the listener waiting, its steps are shown as they are taken.
+    const waiting = performance.now() - block.born > PATIENCE_MS && !player.sources.size && !run.done;
+    const shown = Math.min(block.steps.length, waiting ? Infinity : Math.max(1, block.shown, Math.ceil(share * 1.1 * block.steps.length)));
     if (reveal(block, shown) && run.following && (position < Infinity || run.next === blocks.length - 1)) {
       show(block);
       find(".blocks").scrollTop = block.button.offsetTop - 4;
@@ -120,6 +126,7 @@ function restyle() {
 watch("value", () => {
   if (!props.value || !run) return;
   const message = JSON.parse(props.value);
+  if (message.heard) return void (heard = true);
   if (ended.has(message.run)) return;
   if (run.id === null) {
     // A run that was stopped before its first message can still send some.
@@ -142,7 +149,7 @@ watch("value", () => {
 window.dllmStudio = {
   begin() {
     player.wake();
-    player.open(props.rate);
+    player.open(player.context?.sampleRate ?? props.rate);
     document.querySelectorAll("audio").forEach((audio) => audio.pause());
     if (run) ended.add(run.id);
     run = { id: null, clock: 0, passes: 0, next: 0, following: true };
@@ -159,6 +166,11 @@ window.dllmStudio = {
       catchUp(Infinity);
     }
     finish(run.summary ?? words);
+  },
+  forgetHeard() {
+    const was = heard;
+    heard = false;
+    return was;
   },
   hush() {
     if (run?.done) this.stop();

@@ -1,0 +1,111 @@
+"""`mini`, and checkpoints in its format."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from lzma import LZMAError
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from dllm_tts.codecs.mini.codec import Encoding, MiniCodec
+from dllm_tts.codecs.mini.network import CodecNetwork
+from dllm_tts.codecs.streaming import StreamingDecoder
+from dllm_tts.diffusion.loop import Job, Plan
+from dllm_tts.diffusion.rules import Threshold
+from dllm_tts.diffusion.settings import Settings
+from dllm_tts.errors import ModelError, TextError
+from dllm_tts.family import Segment
+from dllm_tts.models.backbone import BackboneConfig
+from dllm_tts.models.frontend import Line, lines
+from dllm_tts.models.mini import EOS, MASK, Layout, MiniModel, chain, shorten_prompt
+from dllm_tts.models.speller import Speller
+from dllm_tts.runtime.cache import Caches
+from dllm_tts.runtime.cached import CachedBlocks
+from dllm_tts.text.lexicon import Lexicon
+from dllm_tts.text.normalise import normalise
+from dllm_tts.voices import Voice
+
+FORMAT, VERSION = "dllm-tts-checkpoint", 1
+_LONGEST_TRANSCRIPT = 2000  # characters; no window of speech holds more
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+class Prompt(NamedTuple):
+    encoding: Encoding
+    transcript: list[int]
+    codes: np.ndarray
+    past: Tensor
+
+
+class Mini:
+    sample_rate, frame_rate = MiniCodec.sample_rate, MiniCodec.frame_rate
+
+    def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
+        try:
+            config = json.loads((folder / "config.json").read_bytes())
+            if config["format"] != FORMAT:
+                raise ValueError("config.json is not a dllm-tts checkpoint's")
+            if config["version"] > VERSION:
+                raise ModelError(f"{folder} is a version {config['version']} checkpoint; upgrade dllm-tts to load it.")
+            model = _fill(MiniModel(BackboneConfig(**config["backbone"])), folder / "model.safetensors")
+            codec = _fill(CodecNetwork(), folder / "codec.safetensors")
+            self.lexicon = Lexicon(folder / "lexicon.txt.xz", _fill(Speller(), folder / "speller.safetensors").guess)
+            self.defaults = Settings(**config["defaults"])
+        except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError, LZMAError) as error:
+            cause = " ".join(str(error).split())[:200]
+            raise ModelError(f"{folder} is not a whole dllm-tts checkpoint ({cause}).") from error
+        self.model, self.codec = model.to(device, dtype), MiniCodec(codec.to(device))
+        self.caches = Caches(self.model.backbone)
+
+    def prompt(self, voice: Voice) -> Prompt:
+        encoding = self.codec.encode(voice.samples, voice.sample_rate)
+        tokens = []
+        with suppress(TextError):  # a transcript that cannot be read is as good as none
+            reading = normalise((voice.transcript or "")[:_LONGEST_TRANSCRIPT])
+            tokens = [token for line in lines(reading.text, self.lexicon) for token in line.tokens]
+        tokens, codes = shorten_prompt(tokens, encoding.codes)
+        reader = denoiser(self.model, self.caches, Layout(tokens, codes, [0]), 1)
+        return Prompt(encoding, tokens, codes, reader.past.clone())
+
+    def segments(self, text: str, prompt: Prompt | None, settings: Settings, seed: int) -> Iterator[Segment]:
+        assert prompt is not None
+        reading = normalise(text)
+        return (
+            self._segment(line, prompt, settings, seed, index, "" if index else reading.dropped)
+            for index, line in enumerate(lines(reading.text, self.lexicon))
+        )
+
+    def label(self, code: int) -> str:
+        return self.codec.label(code)
+
+    def warm(self, prompt: Prompt) -> None:
+        """Each text's first pass has its own length, so no shape is common."""
+
+    def _segment(self, line: Line, prompt: Prompt, settings: Settings, seed: int, index: int, dropped: str) -> Segment:
+        for_codes, for_sound = np.random.default_rng([seed, index]).spawn(2)
+        layout = Layout(prompt.transcript, prompt.codes, line.tokens)
+        blocks = denoiser(self.model, self.caches, layout, settings.block_size, prompt.past)
+        rule = Threshold(settings, for_codes, chain(line.tokens) if settings.follow_text else None)
+        job = Job(blocks, rule, Plan(settings.block_size, layout.most_frames, MASK, EOS), index)
+        decoder = StreamingDecoder(self.codec.decoding(prompt.encoding, for_sound, settings.speed))
+        return Segment(line.text, job, decoder.push, line.pause_s, dropped)
+
+
+@torch.inference_mode()
+def denoiser(
+    model: MiniModel, caches: Caches, layout: Layout, block_size: int, past: Tensor | None = None
+) -> CachedBlocks:
+    prompt = model.embed(torch.from_numpy(layout.ids).to(model.rows.device))
+    return CachedBlocks(model, caches, layout, prompt, block_size, past=past)
+
+
+def _fill(network: Network, path: Path) -> Network:
+    network.load_state_dict(load_file(path))
+    return network.eval().requires_grad_(False)
