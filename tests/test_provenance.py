@@ -178,6 +178,15 @@ def test_a_file_that_is_not_audio_is_refused(bad_clips):
         inspect(bad_clips["not audio"])
 
 
+def test_files_of_two_rates_glued_together_are_refused(speech, tmp_path):
+    parts = [tmp_path / f"{rate}.mp3" for rate in (RATE, 44_100)]
+    for part in parts:
+        write_audio(part, speech[:RATE], int(part.stem), "A recording")
+    (tmp_path / "both.mp3").write_bytes(b"".join(part.read_bytes() for part in parts))
+    with pytest.raises(AudioError, match="damaged"):
+        inspect(tmp_path / "both.mp3")
+
+
 def test_a_missing_library_is_an_error(monkeypatch):
     monkeypatch.setitem(sys.modules, "perth", None)
     with pytest.raises(ModelError, match="resemble-perth"):
