@@ -3,7 +3,9 @@ TORCH ?= torch==2.13.0
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: run test lint bench evaluation
+PARITY = $(VENV)-parity
+
+.PHONY: run test lint bench evaluation parity bench-released verify gpu deploy
 
 run: $(VENV)/.base
 	$(BIN)/python app.py
@@ -23,6 +25,22 @@ bench: $(VENV)/.dev $(VENV)/.bench
 
 evaluation: $(VENV)/.eval
 
+parity: $(PARITY)/.ready
+	$(PARITY)/bin/python -m pytest parity
+
+bench-released: $(PARITY)/.ready
+	$(PARITY)/bin/python -m benchmarks.released $(OPTIONS)
+
+verify: $(PARITY)/.ready
+	$(PARITY)/bin/python -m parity.real_weights $(MODEL)
+
+gpu: $(VENV)/.dev
+	$(BIN)/python -m pytest -k cuda
+	$(BIN)/python -m benchmarks.gpu
+
+deploy: $(VENV)/.base
+	$(BIN)/python deploy.py $(SPACE) $(if $(HARDWARE),--hardware $(HARDWARE))
+
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet $(TORCH)
@@ -40,4 +58,12 @@ $(VENV)/.dev: $(VENV)/.eval
 
 $(VENV)/.bench: $(VENV)/.base
 	$(BIN)/pip install --quiet --editable '.[bench]'
+	touch $@
+
+# The makers' packages pin old versions of torch and transformers, so they come without their dependencies.
+$(PARITY)/.ready: pyproject.toml parity/requirements.txt parity/makers.txt
+	$(PYTHON) -m venv $(PARITY)
+	$(PARITY)/bin/pip install --quiet $(TORCH)
+	$(PARITY)/bin/pip install --quiet --editable . --requirement parity/requirements.txt
+	$(PARITY)/bin/pip install --quiet --no-deps --requirement parity/makers.txt
 	touch $@

@@ -32,7 +32,9 @@ class Spec:
         """The defaults with `changes`, where None leaves a setting as it is."""
         given = {name: value for name, value in changes.items() if value is not None}
         if unknown := sorted((given.keys() - self.controls) | (changes.keys() - vars(self.defaults))):
-            raise SettingError(f"{model} has no setting called {unknown[0]!r}; it has seed, {', '.join(self.controls)}.")
+            raise SettingError(
+                f"{model} has no setting called {unknown[0]!r}; it has seed, {', '.join(self.controls)}."
+            )
         return replace(self.defaults, **given)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from anyascii import anyascii
 
 from dllm_tts.diffusion.events import Revealed, Started
 from dllm_tts.diffusion.trace import Trace
@@ -57,9 +58,12 @@ def heatmaps(trace: Trace) -> "Figure":
         axes.set_xlabel("Position" * lowest, fontsize=9)
         axes.set_ylabel("Codebook, and steps within it" if layered else "Step" * leftmost, fontsize=9)
 
-    reading = trace.reading if len(trace.reading) <= 110 else trace.reading[:110].rsplit(" ", 1)[0] + " …"
+    reading = _drawable(trace.reading[:200])
+    reading = reading if len(reading) <= 110 else reading[:110].rsplit(" ", 1)[0] + " …"
     by_threshold = "threshold" in first.controls
-    about = f"{first.model}, seed {first.seed}, {f'threshold {first.settings.threshold:g}, ' * by_threshold}{first.rule}"
+    about = (
+        f"{first.model}, seed {first.seed}, {f'threshold {first.settings.threshold:g}, ' * by_threshold}{first.rule}"
+    )
     part = f"; the first {len(shown)} of {len(blocks)} blocks" if len(shown) < len(blocks) else ""
     figure.text(0.055, 1 - 0.3 / height, f"“{reading}”", fontsize=11, parse_math=False)
     figure.text(0.055, 1 - 0.53 / height, about + part, fontsize=9, color="0.3", parse_math=False)
@@ -77,6 +81,14 @@ def heatmaps(trace: Trace) -> "Figure":
     figure.colorbar(ScalarMappable(cmap="viridis"), bar, orientation="horizontal").ax.tick_params(labelsize=8)
     figure.text(0.775, 0.28 / height, "Confidence", fontsize=9, ha="right")
     return figure
+
+
+def _drawable(text: str) -> str:
+    """Spells in Latin letters what the font lacks."""
+    from matplotlib.font_manager import findfont, get_font
+
+    known = get_font(findfont("DejaVu Sans")).get_charmap()
+    return "".join(character if ord(character) in known else anyascii(character) for character in text)
 
 
 def _draw(axes: "Axes", steps: list[Revealed], segment: Started) -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
 from huggingface_hub.utils import tqdm
 
 from dllm_tts.errors import ModelError
@@ -15,11 +15,13 @@ Progress = Callable[[str, int, int], None]  # a file's name, its bytes so far an
 
 
 def pinned(repository: str, revision: str, files: Sequence[str], progress: Progress | None) -> Path:
-    """The folder that holds `files`. As the revision is a commit, the Hub is not asked about one that is cached."""
+    """The folder that holds `files`. Once they are cached, nothing is asked of the network."""
     with _plainly(f"{repository} could not be downloaded from the Hugging Face Hub"):
         for name in files:
-            path = hf_hub_download(repository, name, revision=revision, tqdm_class=_bar(name, progress))
-    return Path(path).parents[name.count("/")]
+            path = try_to_load_from_cache(repository, name, revision=revision)
+            if not isinstance(path, str):
+                path = hf_hub_download(repository, name, revision=revision, tqdm_class=_bar(name, progress))
+    return Path(str(path)).parents[name.count("/")]
 
 
 def latest(repository: str) -> Path:

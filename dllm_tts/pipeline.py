@@ -141,9 +141,9 @@ class TTS:
             raise TextError(f"{self.name} ended before it made a sound; try another seed.")
 
     def _started(self, segment: Segment, seed: int, settings: Settings) -> Started:
-        plan, about = segment.job.plan, (self.name, self.family.frame_rate, segment.dropped)
-        shape = self.spec.controls, self.spec.rule, plan.block_frames, plan.codebooks
-        return Started(segment.job.segment, segment.text, seed, settings, *about, *shape)
+        plan, spec = segment.job.plan, self.spec
+        about = self.name, self.family.frame_rate, segment.dropped, spec.controls, spec.rule
+        return Started(segment.job.segment, segment.text, seed, settings, *about, plan.block_frames, plan.codebooks)
 
 
 def choose_seed(seed: Any) -> int:

@@ -59,3 +59,37 @@ def whole_voice(name):
     """An example as the makers take it, without our choice of a window."""
     example = examples()[name]
     return Voice(*soundfile.read(example.path, dtype="float32"), example.transcript)
+
+
+def their_speaker(folder, device="cpu", dtype=torch.float32):
+    """`speaker(example)(text, seed, **options)` gives the codes of each chunk and the samples."""
+    flash, chunks = (folder / "t3_flash.safetensors").exists(), []
+    model = (their_chatterbox if flash else their_omnivoice)(folder, device, dtype)
+    source = "_trim_to_eos" if flash else "_generate_iterative"
+    make_codes = getattr(model, source)
+
+    def noted(*arguments):
+        codes = make_codes(*arguments)
+        chunks.append((codes if flash else codes[0].T).flatten().tolist())
+        return codes
+
+    setattr(model, source, noted)
+
+    @torch.inference_mode()
+    def speaker(name):
+        voice, given = whole_voice(name), {}
+        if flash:
+            model.prepare_conditionals(examples()[name].path)
+        else:
+            clip = voice.samples, voice.sample_rate
+            given["voice_clone_prompt"] = model.create_voice_clone_prompt(clip, voice.transcript)
+
+        def speak(text, seed, **options):
+            chunks.clear()
+            torch.manual_seed(seed)
+            samples = model.generate(text, **given, **options)
+            return list(chunks), samples.numpy() if flash else samples[0]
+
+        return speak
+
+    return speaker

@@ -5,20 +5,24 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from tiny_models import write_chatterbox
 
 import dllm_tts
 from dllm_tts.models.t3 import CODES, EOS, MASK, T3
 from dllm_tts.voices import examples
 from parity.makers import their_chatterbox, whole_voice, write_hollow
 from parity.test_s3_decoder import their_inference
+from tests.tiny_models import write_chatterbox
 
-TEXTS = ["Hi.", "The kettle is on, Mr. Smith. Would you like 2 cups of tea?", "So it goes on, and on, and on. " * 7 + "Yes."]
+TEXTS = [
+    "Hi.",
+    "The kettle is on, Mr. Smith. Would you like 2 cups of tea?",
+    "So it goes on, and on, and on. " * 7 + "Yes.",
+]
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = write_chatterbox(tmp_path_factory.mktemp("flash"), full_codec=True, width=1024, hidden=256, ends=6.7)
+    folder = write_chatterbox(tmp_path_factory.mktemp("flash"), full_codec=True, width=1024, hidden=256, ends=6.3)
     yield folder
     shutil.rmtree(folder)
 
@@ -59,8 +63,7 @@ def their_codes(theirs, text, seed, frames, block_size=16, steps=10, guidance=1.
     torch.manual_seed(seed)
     options = {"num_steps": steps, "cfg_scale": guidance, "temperature": temperature, "backend": "torch"}
     ids = theirs._encode_text(text)
-    codes = theirs.t3.generate(t3_cond=theirs.conds.t3, text_tokens=ids, total_speech_len=frames, **options)[0]
-    return codes
+    return theirs.t3.generate(t3_cond=theirs.conds.t3, text_tokens=ids, total_speech_len=frames, **options)[0]
 
 
 def test_at_full_size_the_loader_takes_exactly_the_tensors_that_they_save(tmp_path):
@@ -96,7 +99,9 @@ def test_prior(ours, theirs, block_size):
 def test_logits_at_every_step(ours, theirs, prompt, guidance):
     job, seen, expected = our_segment(ours, prompt, TEXTS[1], 3, guidance=guidance).job, [], []
     choose = job.rule.choose
-    job.rule.choose = lambda logits, canvas, cells, step: seen.append((logits, cells)) or choose(logits, canvas, cells, step)
+    job.rule.choose = lambda logits, canvas, cells, step: (
+        seen.append((logits, cells)) or choose(logits, canvas, cells, step)
+    )
     our_blocks(job, 3)
     their_codes(theirs, "Ready.", 0, 16)  # their prior goes through the same head
     with theirs.t3.speech_head.register_forward_hook(lambda _, __, logits: expected.append(logits)):
@@ -120,7 +125,10 @@ def test_codes_under_one_seed(ours, theirs, prompt, settings, seed):
     assert [code for block in blocks for code in block.codes] == expected.tolist()
 
 
-def test_eos_ends_both_at_once_and_drops_the_cells_that_are_still_masked(ours, theirs, prompt):
+def test_eos_ends_both_at_once_and_drops_the_cells_that_are_still_masked(ours, theirs, prompt, monkeypatch):
+    # With an even prior, EOS is not left until last.
+    monkeypatch.setattr(theirs.t3, "_compute_uncond_block_prior", lambda *_: torch.ones(MASK))
+    monkeypatch.setattr(ours[0], "log_prior", lambda _: torch.zeros(MASK))
     dropped = 0
     for seed in range(4):
         job = our_segment(ours, prompt, TEXTS[1], seed).job

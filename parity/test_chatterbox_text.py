@@ -8,7 +8,7 @@ import pytest
 
 import dllm_tts.compute.torchaudio
 from dllm_tts.models.chatterbox_text import TextReader, lines
-from tests.test_chatterbox_text import write_tokenizer
+from tests.tiny_models import write_tokenizer
 
 # isort: split
 from chatterbox.models.t3.modules.t3_config import T3Config

@@ -5,15 +5,20 @@ import json
 import numpy as np
 import pytest
 import torch
-from tiny_models import omnivoice_config, write_omnivoice
 
 import dllm_tts
 from dllm_tts.diffusion.scheduled import generator
 from dllm_tts.models.omnivoice.network import OmniVoiceModel
 from parity.makers import their_omnivoice, whole_voice, write_hollow
+from tests.tiny_models import omnivoice_config, write_omnivoice
 
 SENTENCE = "The ferry left the harbour a little after dawn, and by noon the islands had sunk below the horizon."
-THEIR_NAMES = {"steps": "num_step", "guidance": "guidance_scale", "temperature": "class_temperature", "design": "instruct"}
+THEIR_NAMES = {
+    "steps": "num_step",
+    "guidance": "guidance_scale",
+    "temperature": "class_temperature",
+    "design": "instruct",
+}
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +77,9 @@ def test_prompt_and_logits_at_every_step(ours, theirs, voice, guidance, monkeypa
         their_speech(theirs, SENTENCE, voice, 0, settings, monkeypatch)
     (segment,) = ours.family.segments(SENTENCE, ours.family.prompt(voice), ours.spec.settings("", **settings), 0)
     job, choose, frames = segment.job, segment.job.rule.choose, segment.job.plan.block_frames
-    job.rule.choose = lambda logits, canvas, cells, step: seen.append((logits, cells)) or choose(logits, canvas, cells, step)
+    job.rule.choose = lambda logits, canvas, cells, step: (
+        seen.append((logits, cells)) or choose(logits, canvas, cells, step)
+    )
     job.advance()
     torch.testing.assert_close(job.denoiser.x[: inputs[0].shape[1]], inputs[0][0], atol=1e-5, rtol=0)
     while job.reason is None:

@@ -4,6 +4,8 @@ import soundfile
 from hypothesis import settings
 
 import dllm_tts
+from benchmarks.browser import SPY, chromium
+from dllm_tts.cli import main
 from dllm_tts.voices import examples
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
@@ -18,7 +20,7 @@ def tts():
 @pytest.fixture(scope="session")
 def folders(tmp_path_factory):
     """Each released model's folder, small and with random weights."""
-    from tiny_models import write_chatterbox, write_omnivoice
+    from tests.tiny_models import write_chatterbox, write_omnivoice
 
     root = tmp_path_factory.mktemp("models")
     writers = {"chatterbox-flash": write_chatterbox, "omnivoice": write_omnivoice}
@@ -49,3 +51,41 @@ def bad_clips(tmp_path_factory, recording):
     soundfile.write(folder / "zeros.wav", np.zeros(48_000), 16_000)
     soundfile.write(folder / "short.wav", recording[16_000:20_800], 16_000)
     return {"not audio": folder / "notes.wav", "is silent": folder / "zeros.wav", "0.3 s long": folder / "short.wav"}
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory, recording):
+    soundfile.write(microphone := tmp_path_factory.mktemp("microphone") / "voice.wav", recording, 16_000)
+    with chromium(f"--use-file-for-fake-audio-capture={microphone}") as browser:
+        yield browser
+
+
+@pytest.fixture
+def visit(browser, served):
+    pages, faults = [], []
+
+    def visit(url=served.url, **options):
+        pages.append(page := browser.new_page(**options))
+        page.add_init_script(SPY)
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("request", lambda r: r.url.startswith((url, "blob:", "data:")) or faults.append(r.url))
+        page.goto(url)
+        page.wait_for_function("window.dllmStudio")
+        return page
+
+    yield visit
+    for page in pages:
+        page.close()
+    assert not faults

@@ -1,17 +1,15 @@
 import re
-import string
 import time
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tokenizers import Tokenizer, models, pre_tokenizers
 
 from dllm_tts.errors import ModelError, TextError
 from dllm_tts.models.chatterbox_text import MOST_LINE_CHARACTERS, TEXT_IDS, Line, TextReader, lines
 from dllm_tts.text.normalise import MOST_CHARACTERS
+from tests.tiny_models import write_tokenizer
 
-CHARACTERS = string.ascii_letters + string.digits + string.punctuation + "‘’“”āō" + bytes(range(192, 256)).decode("l1")
 READINGS = {
     "Mr. and Mrs. Müller’s well-known café": "mister and misess Müller’s well known café",
     "“It costs $4.50 (or 10%),” she said.": "“It costs four dollars, fifty cents (or ten percent),” she said.",
@@ -23,19 +21,6 @@ READINGS = {
     "Well [clear_throat] my_file says [STOP].": "Well [clear_throat] my file says [stop].",
     "Dvořák in Łódź": "Dvorák in Lódz",
 }
-
-
-def write_tokenizer(path, size=TEXT_IDS):
-    """Laid out like the released file, with fewer merges."""
-    merges = [("t", "h"), ("i", "n"), ("th", "e"), ("a", "n"), ("e", "r"), ("in", "g")]
-    tokens = ["[STOP]", "[UNK]", "[SPACE]", *CHARACTERS, *map("".join, merges)]
-    tokens += [f"[unused{index}]" for index in range(len(tokens), size)]
-    tokens[255:257] = "[START]", "[laughter]"
-    tokenizer = Tokenizer(models.BPE({token: index for index, token in enumerate(tokens)}, merges, unk_token="[UNK]"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.add_special_tokens([*tokens[:3], *tokens[255:257]])
-    tokenizer.save(str(path))
-    return path
 
 
 @pytest.fixture(scope="module")

@@ -6,19 +6,6 @@ import soundfile
 from matplotlib.image import imread
 
 from dllm_tts import Trace
-from dllm_tts.cli import main
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main(list(map(str, arguments)))
-        return stop.value.code or 0, *capsys.readouterr()
-
-    return run
 
 
 def test_a_seed_repeats_across_processes(tts, tmp_path):

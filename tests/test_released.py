@@ -11,7 +11,6 @@ import soundfile
 import torch
 from matplotlib.image import imread
 from safetensors.torch import load_file, save_file
-from test_cli import run  # noqa: F401
 
 import dllm_tts
 from dllm_tts import Audio, Committed, DllmTtsError, Speech, Started, Trace
@@ -56,7 +55,7 @@ def test_callers_at_once_get_what_their_seeds_give_alone(released, name):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_speech_is_watermarked_unless_asked_otherwise(released, folders, name, run, tmp_path):  # noqa: F811
+def test_speech_is_watermarked_unless_asked_otherwise(released, folders, name, run, tmp_path):
     """Random weights make noise, so real speech stands in for the codec's sound."""
     speech = soundfile.read(examples()["hazel"].path, dtype="float32")[0]
     for marked, tts in ((True, released[name]), (False, dllm_tts.load(folders[name], "cpu", watermark=False))):
@@ -68,7 +67,7 @@ def test_speech_is_watermarked_unless_asked_otherwise(released, folders, name, r
         assert (code, "Watermark: found" in out, "Synthetic speech" in out) == (0, marked, True)
 
 
-def test_a_real_recording_shows_neither_tag_nor_watermark(run):  # noqa: F811
+def test_a_real_recording_shows_neither_tag_nor_watermark(run):
     assert "Tag: none\nWatermark: not found" in run("check", examples()["maple"].path)[1]
 
 
@@ -121,7 +120,7 @@ def test_a_missing_transcript_is_heard_and_can_be_corrected(released, recording,
         tts.voice(short, "Hi.")
 
 
-def test_the_command_line_names_the_restriction_and_draws_every_codebook(run, folders, tmp_path):  # noqa: F811
+def test_the_command_line_names_the_restriction_and_draws_every_codebook(run, folders, tmp_path):
     options = "--language", "fr", "--design", "female", "--steps", 4, "--figure", "run.png", "-o", "out.wav"
     code, _, err = run("speak", "Bonjour à tous, 你好.", "--model", folders["omnivoice"], *options)
     assert (code, err.count("\n")) == (0, 1)

@@ -8,78 +8,20 @@ import numpy as np
 import pytest
 import soundfile
 from playwright.sync_api import expect
-from test_reference import encode
 
-from benchmarks.browser import SPY, chromium, studio
-from dllm_tts.audio.writing import to_pcm16
+from benchmarks.browser import studio
 from dllm_tts.voices import examples
+from tests.paging import HEARD, assert_same_speech, download, enter, press, upload
+from tests.test_reference import encode
 
 LONG_TEXT = "The tide came in over the flats, and the boats began to lift. " * 60
 PICTURE = "document.querySelector('.hero').toDataURL()"
-HEARD = "scheduled.flatMap((piece) => Array.from(piece.buffer.getChannelData(0), (value) => value * 32768))"
-expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     with studio(GRADIO_TEMP_DIR=str(tmp_path_factory.mktemp("uploads"))) as served:
         yield served
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory, recording):
-    soundfile.write(microphone := tmp_path_factory.mktemp("microphone") / "voice.wav", recording, 16_000)
-    with chromium(f"--use-file-for-fake-audio-capture={microphone}") as browser:
-        yield browser
-
-
-@pytest.fixture
-def visit(browser, served):
-    pages, faults = [], []
-
-    def visit(url=served.url, **options):
-        pages.append(page := browser.new_page(**options))
-        page.add_init_script(SPY)
-        page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("request", lambda r: r.url.startswith((url, "blob:", "data:")) or faults.append(r.url))
-        page.goto(url)
-        page.wait_for_function("window.dllmStudio")
-        return page
-
-    yield visit
-    for page in pages:
-        page.close()
-    assert not faults
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).click()
-
-
-def enter(page, text, seed=None):
-    page.get_by_label("Text", exact=True).fill(text)
-    if seed is not None:
-        if not page.get_by_placeholder("Random").is_visible():
-            press(page, "Settings")
-        page.get_by_placeholder("Random").fill(str(seed))
-
-
-def upload(page, path):
-    page.locator("#clip").get_by_label("Clear").click()
-    page.locator("#clip input[type=file]").set_input_files(path)
-    expect(page.locator("#clip").get_by_label("Clear")).to_be_visible()
-    expect(page.locator("#voices input:checked")).to_have_count(0)
-
-
-def download(page):
-    expect(page.locator("#download")).to_be_enabled()
-    with page.expect_download() as started:
-        page.locator("#download").click()
-    return soundfile.read(started.value.path(), dtype="int16")[0]
-
-
-def assert_same_speech(samples, speech):
-    np.testing.assert_allclose(samples, to_pcm16(speech.audio), atol=3)  # the studio sums on one thread
 
 
 def test_one_press_speaks_and_what_was_heard_downloads(visit):

@@ -28,7 +28,10 @@ def write_s3gen(path, full_size=False):
     with torch.device("meta"):
         slots = (ReferenceEncoder() if full_size else ReferenceEncoder(size=TINY)).state_dict()
     del slots["tokenizer._mel_filters"], slots["tokenizer.window"]  # constants, which the makers would load
-    save_file(random_tensors(released_shapes(Sizes() if full_size else SIZES) | {name: x.shape for name, x in slots.items()}), path)
+    save_file(
+        random_tensors(released_shapes(Sizes() if full_size else SIZES) | {name: x.shape for name, x in slots.items()}),
+        path,
+    )
 
 
 def imitate_gpu(monkeypatch):

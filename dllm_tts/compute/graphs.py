@@ -75,11 +75,12 @@ def _capture(function: Callable[..., Result], inputs: tuple[Tensor, ...]) -> Cal
     graph = torch.cuda.CUDAGraph()
     # A pool lasts as long as a graph that uses it, so its memory is returned when a model is freed.
     sharer = next((other for other, place in _LIVE.items() if place == device), None)
+    pool = None if sharer is None else sharer.pool()
     # The outer contexts put the caller's stream back even when a failed capture cannot be ended.
     with (
         torch.cuda.device(device),
         torch.cuda.stream(torch.cuda.current_stream(device)),
-        torch.cuda.graph(graph, sharer and sharer.pool(), _side_stream(device), capture_error_mode="thread_local"),
+        torch.cuda.graph(graph, pool, _side_stream(device), capture_error_mode="thread_local"),
     ):
         result = function(*slots)
     _LIVE[graph] = device

@@ -15,7 +15,9 @@ _WORKING_BYTES = 10**9  # besides the weights
 def check_room(model: str, weight_bytes: int) -> None:
     needed, free = weight_bytes + _WORKING_BYTES, psutil.virtual_memory().available
     if needed > free:
-        raise ModelError(f"{model} needs about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free; {_OFFER}.")
+        raise ModelError(
+            f"{model} needs about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free; {_OFFER}."
+        )
 
 
 @contextmanager

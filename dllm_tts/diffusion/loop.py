@@ -54,6 +54,7 @@ class Job:
     """One segment on its way from masks to codes."""
 
     stride = 1
+    masked: Tensor
 
     def __init__(self, denoiser: Denoiser, rule: Rule, plan: Plan, segment: int = 0) -> None:
         self.denoiser, self.rule, self.plan, self.segment = denoiser, rule, plan, segment
@@ -94,7 +95,8 @@ class Job:
         self.step += 1
         order = cells.argsort()
         columns = cells, codes, probabilities.astype(float).round(4), forced
-        return Revealed(self.segment, self.block, self.step - 1, *(tuple(x[order].tolist()) for x in columns))
+        places, values, chances, hurried = (tuple(column[order].tolist()) for column in columns)
+        return Revealed(self.segment, self.block, self.step - 1, places, values, chances, hurried)
 
     def _commit(self) -> Committed:
         plan = self.plan

@@ -80,7 +80,9 @@ class Chatterbox:
 
     def _denoiser(self, prompt: Prompt, settings: Settings, text_ids: list[int], frames: int) -> CachedBlocks:
         x = self.model.prompt(prompt.voice, settings.expressiveness, text_ids)
-        return CachedBlocks(self.model, self.caches, Layout(len(x), frames), x, settings.block_size, settings.guidance > 0)
+        return CachedBlocks(
+            self.model, self.caches, Layout(len(x), frames), x, settings.block_size, settings.guidance > 0
+        )
 
     def _segment(self, line: Line, prompt: Prompt, settings: Settings, seed: int, index: int, dropped: str) -> Segment:
         ids = self.reader.ids(line.text)

@@ -69,7 +69,9 @@ class T3(nn.Module):
     def __init__(self, width: int = 1024, layers: int = 30, hidden: int = 4096) -> None:
         super().__init__()
         heads = width // _HEAD_WIDTH
-        self.backbone = Backbone(BackboneConfig(width, layers, heads, hidden, 5e5, 1e-5, qk_norm=False, llama3_rope=True))
+        self.backbone = Backbone(
+            BackboneConfig(width, layers, heads, hidden, 5e5, 1e-5, qk_norm=False, llama3_rope=True)
+        )
         self.text_emb, self.speech_emb = nn.Embedding(_TEXT_IDS, width), nn.Embedding(MASK + 1, width)
         self.text_pos_emb = nn.ModuleDict({"emb": nn.Embedding(_TEXT_POSITIONS, width)})
         self.speech_pos_emb = nn.ModuleDict({"emb": nn.Embedding(_SPEECH_POSITIONS, width)})
@@ -101,7 +103,7 @@ class T3(nn.Module):
     @torch.inference_mode()
     def voice(self, speaker: Tensor, codes: Tensor) -> Tensor:
         """The vectors that stand for a voice, from its embedding and the codes of its first seconds."""
-        projected = self.cond_enc["spkr_enc"](speaker.to(self.speech_emb.weight)[None])
+        projected = self.cond_enc["spkr_enc"](speaker.to(self.speech_emb.weight.dtype)[None])
         return torch.cat([projected, self.cond_enc["perceiver"](self.embed(codes))])
 
     @torch.inference_mode()

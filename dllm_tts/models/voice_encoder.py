@@ -44,7 +44,7 @@ class VoiceEncoder(nn.Module):
         mel = _BANDS.gather(_BANDS.power(_trim(torch.tensor(samples_16k, dtype=torch.float32))))
         padded = F.pad(mel, (0, 0, 0, max(_PADDING_FRAMES, _WINDOW_FRAMES - len(mel))))
         windows = padded.unfold(0, _WINDOW_FRAMES, _STRIDE_FRAMES).mT  # [windows, frames, bands]
-        states, _ = self.lstm(windows.to(self.proj.weight).contiguous())
+        states, _ = self.lstm(windows.to(self.proj.weight.device).contiguous())
         return F.normalize(F.normalize(self.proj(states[:, -1]).relu()).mean(0), dim=0)
 
 

@@ -1,4 +1,4 @@
-"""Keys and values in memory that is allocated once and written at explicit places, so that a graph can replay a pass."""
+"""Keys and values that are allocated once and written at explicit places, so that a graph can replay a pass."""
 
 import weakref
 from collections import defaultdict
@@ -54,7 +54,9 @@ class _Pass:
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         keys, values = self.seen[2 * layer], self.seen[2 * layer + 1]
-        return attention(query, keys.index_copy_(2, self.places, key), values.index_copy_(2, self.places, value), self.mask)
+        return attention(
+            query, keys.index_copy_(2, self.places, key), values.index_copy_(2, self.places, value), self.mask
+        )
 
 
 class Caches:

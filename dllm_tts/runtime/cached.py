@@ -36,6 +36,9 @@ class Layout(Protocol):
 class CachedBlocks:
     """One segment's state. The model holds none, so any number of these may share it."""
 
+    waiting: Tensor  # clean tokens that are not stored yet
+    aim: tuple[Tensor, Tensor, Tensor, Tensor]  # the rotation, places and mask of the next pass
+
     @torch.inference_mode()
     def __init__(
         self,

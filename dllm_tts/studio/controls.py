@@ -51,7 +51,7 @@ class Controls:
             control = gr.Number(label=label, info=MEANINGS[name], **options)
         else:
             step = 1 if isinstance(value, int) else 0.01
-            control = gr.Slider(*RANGES[name], step=step, label=label, info=MEANINGS[name], **options)
+            control = gr.Slider(*RANGES[name], step=step, label=label, info=MEANINGS[name], buttons=[], **options)
         self.made[name] = control
 
     def add_the_rest(self, model: gr.Radio, text: gr.Textbox) -> None:

@@ -72,7 +72,9 @@ def build(shelf: Shelf) -> gr.Blocks:
         gr.HTML(static("footer.html"), padding=False)
 
         actions = Actions(shelf, result)
-        model.input(actions.choose, model, note, trigger_mode="always_last", concurrency_limit=4, api_visibility="private")
+        model.input(
+            actions.choose, model, note, trigger_mode="always_last", concurrency_limit=4, api_visibility="private"
+        )
         picker.input(
             pick_example, picker, [clip, transcript], show_progress="hidden", api_visibility="private", queue=False
         )

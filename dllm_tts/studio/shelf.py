@@ -1,4 +1,4 @@
-"""The models that a studio offers. One is in memory at a time, except on ZeroGPU, which needs them all from the start."""
+"""The models that a studio offers. One is in memory at a time, except on ZeroGPU, which needs all from the start."""
 
 import gc
 import os

@@ -94,7 +94,7 @@ def _embed_steps(read: Reader, width: int) -> Tensor:
     mixer, half = read.tensor("time_embed_mixer.weight", width, 2 * width), _INPUTS // 2
     rates = torch.exp(torch.arange(half) * -(math.log(10_000) / (half - 1)))
     angles = torch.linspace(0, 1000, STEPS + 1)[:, None] * rates
-    x = torch.cat([angles.sin(), angles.cos()], 1).to(mixer)
+    x = torch.cat([angles.sin(), angles.cos()], 1).to(mixer.device)
     x = F.silu(F.linear(x, *(read / "time_mlp.linear_1").affine(width, _INPUTS)))
     x = F.linear(x, *(read / "time_mlp.linear_2").affine(width, width))
     return F.linear(torch.cat([x[:-1], x[1:]], 1), mixer)

@@ -67,7 +67,7 @@ class ReferenceEncoder(nn.Module):
         mel = _BANDS.gather((_BANDS.power(samples) + 1e-9).sqrt()).clamp(min=1e-5).log()
         frames = len(mel) // 2
         speaker = self.speaker_encoder(samples_16k)
-        return Reference(self.tokenizer(samples_16k)[:frames], mel[: 2 * frames].to(speaker), speaker)
+        return Reference(self.tokenizer(samples_16k)[:frames], mel[: 2 * frames].to(speaker.device), speaker)
 
     @torch.inference_mode()
     def tokenize(self, samples_16k: np.ndarray) -> Tensor:

@@ -26,7 +26,7 @@ class Tokenizer(nn.Module):
 
     def forward(self, samples: Tensor) -> Tensor:
         """`[samples]` on the CPU to `[frames]`."""
-        hidden = self.encoder(_log_mel(samples).to(self.encoder.conv1.weight))
+        hidden = self.encoder(_log_mel(samples).to(self.encoder.conv1.weight.device))
         levels = self.get_submodule("quantizer._codebook.project_down")(hidden).float().tanh()
         digits = (0.999 * levels).round().long() + 1
         return (digits * 3 ** torch.arange(_DIGITS, device=digits.device)).sum(-1)
@@ -50,7 +50,7 @@ class _Encoder(nn.Module):
         x = F.gelu(self.conv2(F.gelu(self.conv1(mel.T)))).T.contiguous()
         rates = 1 / _ROPE_THETA ** (torch.arange(0, _HEAD_WIDTH, 2) / _HEAD_WIDTH)
         angles = torch.outer(torch.arange(len(x)), rates)
-        cos, sin = angles.cos().to(x), angles.sin().to(x)
+        cos, sin = angles.cos().to(x.device), angles.sin().to(x.device)
         for block in self.blocks:
             x = block(x, cos, sin)
         return x

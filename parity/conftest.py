@@ -1,0 +1,1 @@
+import dllm_tts.compute.torchaudio  # noqa: F401  (before the makers' packages import it)
