@@ -33,7 +33,8 @@ generator = rules.generator
 rules.generator = lambda seed, segment, device: generator(seed, segment, "cpu")
 for folder in sys.argv[1:]:
     tts = dllm_tts.load(folder, dtype="float32", warm=False)
-    print(tts.family.device, tts.speak("Hi.", seed=0, steps=2).duration_s > 0)
+    design = "male" if "design" in tts.spec.controls else None  # the emulation cannot run torchaudio's resampler
+    print(tts.family.device, tts.speak("Hi.", seed=0, steps=2, design=design).duration_s > 0)
 """
 
 

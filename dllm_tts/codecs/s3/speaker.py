@@ -36,7 +36,7 @@ class SpeakerEncoder(nn.Module):
     def forward(self, samples: Tensor) -> Tensor:
         """`[samples]` on the CPU to `[SPEAKER_WIDTH]`."""
         bands = torchaudio.compliance.kaldi.fbank(samples[None], num_mel_bins=_BANDS)
-        image = (bands - bands.mean(0)).T[None, None].to(next(self.parameters()))  # [1, 1, bands, frames]
+        image = (bands - bands.mean(0)).T[None, None].to(next(self.parameters()).device)  # [1, 1, bands, frames]
         return self.xvector(self.head(image).flatten(1, 2)).flatten()
 
 
