@@ -6,6 +6,7 @@ Each side runs alone in a process of its own, after a short request to warm up. 
 import argparse
 import multiprocessing
 import re
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -27,6 +28,7 @@ def ours(folder: Path, device: str, dtype: torch.dtype) -> Callable[[Workload, i
 
 
 def theirs(folder: Path, device: str, dtype: torch.dtype) -> Callable[[Workload, int], Timing]:
+    sys.stdout = sys.stderr  # they print as they go
     speak = their_speaker(folder, device, dtype)(VOICE)
 
     def run(work: Workload, frames: int) -> Timing:
