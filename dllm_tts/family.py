@@ -59,6 +59,9 @@ class Family(Protocol[Prompt]):
     def segments(self, text: str, prompt: Prompt | None, settings: Settings, seed: int) -> Iterator[Segment]:
         """Raises mistakes at once, and sets each segment up when it is taken. Only a designed voice has no prompt."""
 
+    def reading(self, text: str) -> str:
+        """The text as it will be read. Raises what `segments` would raise about it."""
+
     def label(self, code: int) -> str:
         """The sound that a code stands for, if it has a name."""
 

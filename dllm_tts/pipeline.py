@@ -6,22 +6,18 @@ import time
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from dllm_tts.audio.writing import SYNTHETIC_TAG, write_audio
-from dllm_tts.compute.memory import within_memory
-from dllm_tts.diffusion.events import Audio, Committed, Event, Finished, Revealed, Started
-from dllm_tts.diffusion.settings import Settings, check
+from dllm_tts.diffusion.events import Audio, Event
+from dllm_tts.diffusion.settings import check
 from dllm_tts.diffusion.trace import Trace
-from dllm_tts.errors import TextError
-from dllm_tts.family import Family, Segment, Spec
+from dllm_tts.engine import Engine, Request
 from dllm_tts.voices import Voice, examples, open_voice
 
 if TYPE_CHECKING:
-    from dllm_tts.audio.transcribing import Transcriber
-    from dllm_tts.audio.watermark import Watermark
+    pass
 
 VoiceSource = Voice | str | os.PathLike[str]
 
@@ -56,33 +52,14 @@ class Speech:
         write_audio(path, self.audio, self.sample_rate, f"{SYNTHETIC_TAG}, seed {self.seed}")
 
 
-class TTS:
-    """A loaded model. It keeps no request's state, so threads may share it."""
-
-    def __init__(
-        self,
-        name: str,
-        spec: Spec,
-        family: Family[Any],
-        watermark: "Watermark | None" = None,
-        transcriber: "Transcriber | None" = None,
-    ) -> None:
-        self.name, self.spec, self.family, self.watermark, self.transcriber = name, spec, family, watermark, transcriber
-        self.sample_rate, self.defaults = family.sample_rate, spec.defaults
-        self._prompts: WeakKeyDictionary[Voice, object] = WeakKeyDictionary()
+class TTS(Engine):
+    """A loaded model."""
 
     def voice(self, source: str | os.PathLike[str], transcript: str | None = None) -> Voice:
         """Prepares a voice from a recording or an example's name. The transcript is optional."""
         voice = self.transcribed(open_voice(source, transcript))
         self._prompt(voice)
         return voice
-
-    def transcribed(self, voice: Voice) -> Voice:
-        """The voice with what is heard in it, if this model needs a transcript and it has none."""
-        if voice.transcript or not self.spec.needs_transcript or self.transcriber is None:
-            return voice
-        with within_memory(self.name):
-            return voice.heard_as(self.transcriber(voice.samples, voice.sample_rate))
 
     def speak(self, text: str, voice: VoiceSource | None = None, *, seed: int | None = None, **settings: Any) -> Speech:
         """The whole speech at once. `settings` are those in `spec.controls`; None leaves the model's default."""
@@ -98,8 +75,8 @@ class TTS:
             voice = next(iter(examples()))
         if voice is not None and not isinstance(voice, Voice):
             voice = self.voice(voice)
-        segments = self.family.segments(text, voice and self._prompt(voice), chosen, seed)
-        return clock.timing(self._events(segments, seed, chosen, clock))
+        self.check(request := Request(text, voice, seed, chosen))
+        return clock.timing(event for _, event in self.stream_each([request]))
 
     def warm(self) -> None:
         """Does now what would otherwise slow the first requests."""
@@ -108,42 +85,6 @@ class TTS:
         if self.watermark is not None:
             self.watermark.warm(self.sample_rate)
         self.speak("Ready.", voice, seed=0)
-
-    def _prompt(self, voice: Voice) -> object:
-        if voice not in self._prompts:
-            with within_memory(self.name):
-                self._prompts[voice] = self.family.prompt(self.transcribed(voice))
-        return self._prompts[voice]
-
-    def _events(self, segments: Iterator[Segment], seed: int, settings: Settings, clock: "_Clock") -> Iterator[Event]:
-        offset, passes, first_audio_s, pause_s = 0, 0, 0.0, 0.0
-        marker = self.watermark and self.watermark.marker(self.sample_rate)
-        with within_memory(self.name):
-            for segment in segments:
-                job, index = segment.job, segment.job.segment
-                silence = np.zeros(round(pause_s / settings.speed * self.sample_rate), np.float32)
-                yield self._started(segment, seed, settings)
-                while job.reason is None:
-                    for event in job.advance():
-                        passes += isinstance(event, Revealed)
-                        yield event
-                    if isinstance(event, Committed):
-                        samples = segment.sound(event.codes, bool(job.reason))
-                        if len(samples := marker.push(samples, bool(job.reason)) if marker else samples):
-                            samples, silence = np.r_[silence, samples], silence[:0]
-                            first_audio_s = first_audio_s or clock.elapsed_s
-                            yield Audio(index, offset, samples, self.sample_rate)
-                            offset += len(samples)
-                yield Finished(index, job.reason, passes, first_audio_s, clock.elapsed_s, offset / self.sample_rate)
-                pause_s = segment.pause_s
-                del segment, job  # so that the next segment can have its cache
-        if not offset:
-            raise TextError(f"{self.name} ended before it made a sound; try another seed.")
-
-    def _started(self, segment: Segment, seed: int, settings: Settings) -> Started:
-        plan, spec = segment.job.plan, self.spec
-        about = self.name, self.family.frame_rate, segment.dropped, spec.controls, spec.rule
-        return Started(segment.job.segment, segment.text, seed, settings, *about, plan.block_frames, plan.codebooks)
 
 
 def choose_seed(seed: Any) -> int:

@@ -54,6 +54,9 @@ class Chatterbox:
         spoken, dropped = lines(text)
         return (self._segment(line, prompt, settings, seed, i, "" if i else dropped) for i, line in enumerate(spoken))
 
+    def reading(self, text: str) -> str:
+        return " ".join(line.text for line in lines(text)[0])
+
     def label(self, code: int) -> str:
         return ""
 

@@ -82,6 +82,9 @@ class Mini:
             for index, line in enumerate(lines(reading.text, self.lexicon))
         )
 
+    def reading(self, text: str) -> str:
+        return normalise(text).text
+
     def label(self, code: int) -> str:
         return self.codec.label(code)
 

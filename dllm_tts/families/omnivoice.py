@@ -73,6 +73,9 @@ class OmniVoice:
                 raise SettingError(f"The duration of this text must be from {low + 0.05:.1f} to {high - 0.05:.1f} s.")
         return self._segments(chunks(text, frames), frames, speed, prompt, style, settings, seed)
 
+    def reading(self, text: str) -> str:
+        return clean(text)
+
     def label(self, code: int) -> str:
         return ""
 
