@@ -27,3 +27,11 @@ class FormatError(DllmTtsError):
 
 class OutputError(DllmTtsError):
     """A result cannot be written where or how it was asked for."""
+
+
+class VoiceError(DllmTtsError):
+    """A voice's name is unknown, is taken or cannot be used, or the library is full."""
+
+
+class BusyError(DllmTtsError):
+    """A server has as many callers, or holds as many files, as it takes."""

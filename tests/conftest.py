@@ -12,6 +12,26 @@ settings.register_profile("quick", max_examples=60, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+def _move_folders(patch, root):
+    patch.setenv("DLLM_TTS_HOME", str(root / "home"))
+    patch.setenv("DLLM_TTS_CACHE", str(root / "cache"))
+    for name in ("DLLM_TTS_KEY", "DLLM_TTS_SHARED"):
+        patch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _spare_the_users_folders(tmp_path_factory):
+    """For the servers and other fixtures that outlive a test."""
+    with pytest.MonkeyPatch.context() as patch:
+        _move_folders(patch, tmp_path_factory.mktemp("user"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _fresh_folders(monkeypatch, tmp_path_factory):
+    _move_folders(monkeypatch, tmp_path_factory.mktemp("user"))
+
+
 @pytest.fixture(scope="session")
 def tts():
     return dllm_tts.load("mini")
