@@ -27,6 +27,10 @@ class Weights(Mapping[str, Tensor]):
         self.shape(name)
         return self.file.get_tensor(name)
 
+    def mapped(self, name: str) -> Tensor:
+        """The tensor left in its file, where only the rows that are read take memory."""
+        return safe_open(self.path, "pt").get_tensor(name)
+
     def __iter__(self) -> Iterator[str]:
         return iter(self.shapes)
 

@@ -24,8 +24,9 @@ def fill(
     weights.expect(released_shapes(network, prefix) | dict(unused))
     sources = _sources(network, prefix)
     for path, module in _leaves_first(network):
+        read = weights.mapped if isinstance(module, nn.Embedding) else weights.__getitem__
         for name, empty in list(module.named_parameters(recurse=False)):
-            parts: list[Tensor] = [weights[part].to(dtype) for part, _ in sources[path + name]]
+            parts: list[Tensor] = [read(part).to(dtype) for part, _ in sources[path + name]]
             whole = (torch.cat(parts) if len(parts) > 1 else parts[0]).view(empty.shape).to(device)
             setattr(module, name, nn.Parameter(whole, requires_grad=False))
         pack(module)
