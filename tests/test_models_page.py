@@ -21,10 +21,10 @@ import os, spaces.zero.torch, dllm_tts.studio.speaker as speaker
 from dllm_tts import cli
 spaces.zero.torch.init = spaces.zero.torch.move = lambda *_, **__: None
 parent, speak = os.getpid(), speaker._speak
-def checked(tts, order):
+def checked(order, tts):
     assert (os.getpid() != parent) == tts.spec.large
-    return speak(tts, order)
-speaker._speak = checked
+    return speak(order, tts)
+speaker._speak, checked.__module__, checked.__qualname__ = checked, speaker.__name__, "_speak"
 cli.main(["studio", "--device", "cpu"])
 """
 

@@ -17,8 +17,9 @@ from dllm_tts.errors import AudioError, TextError
 from dllm_tts.pipeline import choose_seed
 from dllm_tts.studio.controls import about, chosen_settings
 from dllm_tts.studio.feed import message, messages
+from dllm_tts.studio.replies import plainly
 from dllm_tts.studio.shelf import Shelf
-from dllm_tts.studio.speaker import Order, Speaker, plainly
+from dllm_tts.studio.speaker import Order, Speaker
 from dllm_tts.voices import examples, open_voice
 
 MOST_CHARACTERS = 5000
