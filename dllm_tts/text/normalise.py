@@ -41,12 +41,16 @@ def normalise(text: str) -> Reading:
     return Reading(" ".join(paragraphs), dropped)
 
 
-def read_paragraphs(text: str, read: Callable[[str], str], keep: str = "") -> tuple[list[str], str]:
-    """What `read` makes of each paragraph, which it gets in ASCII but for `keep`, and the characters dropped."""
+def check_length(text: str) -> None:
     if not isinstance(text, str):
         raise TextError(f"The text must be a string, not {type(text).__name__}.")
     if len(text) > MOST_CHARACTERS:
         raise TextError(f"The text has {len(text):,} characters; the most for one request is {MOST_CHARACTERS:,}.")
+
+
+def read_paragraphs(text: str, read: Callable[[str], str], keep: str = "") -> tuple[list[str], str]:
+    """What `read` makes of each paragraph, which it gets in ASCII but for `keep`, and the characters dropped."""
+    check_length(text)
     plain, dropped = _to_ascii(text, keep)
     # A blank line or a list's next item ends a sentence; a single line break is only a wrap.
     parts = _BREAK.split("\n".join(map(str.strip, plain.splitlines())))

@@ -1,0 +1,183 @@
+"""Tells a speaker's name at the start of a line from prose that happens to have a colon there."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from dllm_tts.errors import TextError
+from dllm_tts.text.pauses import PAUSE
+from dllm_tts.text.split import is_closed
+
+MOST_NAME_CHARACTERS = 60
+_NAME = rf"[^\s:：*_\[\]][^\n:：*\[\]]{{0,{MOST_NAME_CHARACTERS - 1}}}+"
+_COLON = r"[*_]{0,3}+[^\S\n]*+[:：](?!//|(?<=\d:)\d)"
+LABEL = re.compile(rf"[^\S\n]*+(?P<bold>[*_]{{1,3}}+)?(?P<name>{_NAME}){_COLON}(?(bold)[*_]{{0,3}})")
+_LINE_START = rf"\n[^\S\n]*+(?:{PAUSE}[^\S\n]*+)*+"
+_LABELLED = re.compile(rf"{_LINE_START}{LABEL.pattern}(?=(?P<rest>[^\n]*+))")
+_NAMES = re.compile(rf"{_LINE_START}[*_]{{0,3}}+({_NAME}){_COLON}")
+_DIRECTION = re.compile(r"\s*\([^()]*\)$")
+
+# A label that holds one of these words is prose.
+_HEADINGS = frozenset(
+    """abstract act action activity address advice agenda aim also analysis answer answers appendix article attention
+    author background bcc benefits bonus book bottom breaking cast category caution cc challenge chapter characters
+    comment conclusion cons contact contents context copyright correction cost danger date day deadline definition
+    description details diagnosis directions disclaimer duration edit email episode epilogue error evidence example
+    examples exercise explanation fact fax figure finally first fyi goal goals headline hint homework idea important
+    ingredients instructions interlude intro introduction isbn issue item key lesson level link location materials
+    meaning menu method module moral motto name nb news next note notes notice objective objectives option outcome
+    outro overview p.p.s p.s page part phase phone place plan pps preface price problem prologue pros ps purpose
+    question questions quiz quote rating re reason recap recipe reference references remember reminder requirements
+    result results review round rule rules scene score season second section serves setting slide solution source
+    sources spoiler stage status step steps subject subtitle summary table takeaway task tel theme third time tip tips
+    title tl;dr today todo tomorrow tonight topic total translation unit update usage venue verdict verse version volume
+    warning web website week yesterday monday tuesday wednesday thursday friday saturday sunday""".split()
+)
+_SENTENCE_WORDS = frozenset(
+    """i you he she it we they this that these those here there what why how when where who is are was were be has have
+    had do does did and but or so if then now to from in at by for with as not no yes please dear like follows
+    following said says say asked asks replied answered wrote writes reads read thought added whispered shouted cried
+    told called listen look imagine consider beware thing things""".split()
+)
+_PARTICLES = frozenset("al bin da de del der di du la le of the van von".split())
+# A line that ends in one of these goes on in the next.
+_LEADS_ON = re.compile(r"\b(?:a|an|the|and|to|of|for|from|by|with|in|at|told|asked|said|named|called)\s*$")
+_NARROWEST_WRAP = 24
+
+
+class _Turn(NamedTuple):
+    name: str
+    rest: str  # of its line
+    before: str  # the line above
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one name have in common."""
+    return re.sub(r"[\s._]", "", unicodedata.normalize("NFKC", name).casefold().replace("’", "'"))
+
+
+def cast(text: str, names: Collection[str] | None) -> dict[str, str]:
+    """Each speaker under its `name_key`. Names that are given must cover every turn in the text."""
+    if names is None:
+        return _detect(text)
+    known: dict[str, str] = {}
+    for name in filter(None, names):
+        if not isinstance(name, str) or not re.fullmatch(_NAME, name.strip()):
+            raise TextError(
+                f"“{name}” cannot be a speaker's name, which has 1 to {MOST_NAME_CHARACTERS} characters and no : * [ ]."
+            )
+        if known.setdefault(name_key(name), name) != name:
+            raise TextError(f"“{known[name_key(name)]}” and “{name}” are the same speaker; keep one of them.")
+    if known:
+        # Detection is slow beside this search, so it runs only if there is something that it could find.
+        known.setdefault("narrator", "")
+        strangers = (name for name in set(_NAMES.findall("\n" + text)) if _find(name, known) is None)
+        if any(_is_name(_bare(name)) for name in strangers):
+            _refuse_strangers(text, known)
+    return known
+
+
+def turn_at(text: str, start: int, known: Mapping[str, str]) -> tuple[str, int] | None:
+    """The speaker whose name stands at `start`, and where their words begin."""
+    if not known or not (label := LABEL.match(text, start)) or (speaker := _find(label["name"], known)) is None:
+        return None
+    return None if not label["bold"] and leads_on(line_before(text, start)) else (speaker, label.end())
+
+
+def leads_on(line: str) -> bool:
+    """Whether a line was wrapped in the middle of a phrase, so that a name after it is part of the sentence."""
+    return len(line) >= _NARROWEST_WRAP and bool(_LEADS_ON.search(line[-_NARROWEST_WRAP:]))
+
+
+def line_before(text: str, start: int) -> str:
+    return text[text.rfind("\n", 0, start - 1) + 1 : start - 1] if start and text[start - 1] == "\n" else ""
+
+
+def could_be_turn(text: str) -> bool:
+    return bool((label := LABEL.match(text)) and _is_name(_bare(label["name"])))
+
+
+def _find(name: str, known: Mapping[str, str]) -> str | None:
+    return known.get(name_key(name), known.get(name_key(_bare(name))))
+
+
+def _bare(name: str) -> str:
+    return _DIRECTION.sub("", " ".join(name.rstrip("_").split()))
+
+
+def _refuse_strangers(text: str, known: Mapping[str, str]) -> None:
+    for name in _detect(text, known).values():
+        voiced = ", ".join(filter(None, known.values()))
+        raise TextError(f"The speaker “{name}” has no voice; the speakers are {voiced}.")
+
+
+def _detect(text: str, known: Mapping[str, str] = {}) -> dict[str, str]:
+    """The speakers besides the `known` ones, in order of appearance and as they are first spelled."""
+    turns = list(_turns(text, known))
+    counts = Counter(name_key(_bare(turn.name)) for turn in turns)
+    in_dialogue = len(turns) > 2 and max(counts.values()) > 1
+    found = {
+        key
+        for turn in turns
+        if _find(turn.name, known) is None
+        and (counts[key := name_key(_bare(turn.name))] > 1 or _is_plain_turn(turn, text, len(turns), in_dialogue))
+    }
+    spellings: dict[str, str] = {}
+    for name in map(_bare, _NAMES.findall("\n" + text) if found else ()):
+        if name_key(name) in found:
+            spellings.setdefault(name_key(name), name)
+    return spellings
+
+
+def _turns(text: str, known: Mapping[str, str]) -> Iterator[_Turn]:
+    """The labels that look like names, and that no wrap put at the start of their line."""
+    last_end, last_lower = -1, False
+    for match in _LABELLED.finditer("\n" + text):
+        name, before = _bare(match["name"]), line_before(text, match.start())
+        ended = match["bold"] or not before.strip() or is_closed(before) or before.rstrip()[-1] in "]-—*"
+        follows_turn = last_end == match.start() and (last_lower or not name[:1].islower()) and not leads_on(before)
+        heading = len(before) < _NARROWEST_WRAP and before.istitle() and not name[:1].islower()
+        if _find(match["name"], known) is not None or (_is_name(name) and (ended or follows_turn or heading)):
+            last_end, last_lower = match.end("rest"), name[:1].islower()
+            yield _Turn(match["name"], match["rest"].strip() or text[last_end : last_end + 80].strip(), before)
+
+
+def _is_name(name: str) -> bool:
+    words = name.split()
+    if not (0 < len(words) <= 4 and name[0].isalpha()) or re.search(r"[,;!?\"“”()/=，。]|[a-z]{5}\. ", name):
+        return False
+    if any(word.casefold().rstrip(".").removesuffix("'s").removesuffix("’s") in _SENTENCE_WORDS for word in words):
+        return False
+    titled = len(words) > 1 and (words[0].endswith(".") or words[0] in ("Mr", "Mrs", "Ms", "Miss", "Dr"))
+    ranked = len(words) == 2 and words[0].casefold() in ("first", "second", "third")
+    telling = [] if titled else words[1:] if ranked else words
+    return not any(word.casefold().rstrip(".") in _HEADINGS for word in telling) and len(words[0]) < 24
+
+
+def _is_plain_turn(turn: _Turn, text: str, turns: int, in_dialogue: bool) -> bool:
+    """Whether a name that is used only once is a speaker's."""
+    name, opening = _bare(turn.name), turn.rest.lstrip("\"“‘'")[:1]
+    words = name.split()
+    capitalised = not any(word[0].islower() and word not in _PARTICLES for word in words)
+    opens_text = text.lstrip().lstrip("*_").startswith(turn.name)
+    if re.match(r"[-*•] |1[.)] ", turn.rest) or (opens_text and _is_title(turn.rest, text)):
+        return False
+    if in_dialogue:
+        return capitalised or len(words) <= 2
+    if turns > 1:
+        return (capitalised or len(words) == 1) and not opening.isdigit() and (opens_text or _spoken(name, opening))
+    alone = len(words) == 1 or words[0].endswith(".") or words[-1].isdigit() or (capitalised and is_closed(turn.rest))
+    return alone and _spoken(name, opening) and not opening.isdigit() and (opens_text or not name.islower())
+
+
+def _spoken(name: str, opening: str) -> bool:
+    """After a heading's colon the sentence goes on in lower case; a turn begins a new one."""
+    return not opening.islower() or name.islower()
+
+
+def _is_title(rest: str, text: str) -> bool:
+    capitals = sum(word[0].isupper() for word in rest.split())
+    titled = capitals > 1 and 2 * capitals >= len(rest.split()) and not is_closed(rest)
+    return titled and bool(re.match(r"\s*+[^\n]*+\n[^\S\n]*+\n", text))
