@@ -34,6 +34,7 @@ RELEASES = {
             about="Block diffusion by Resemble AI. English. A 3.2 GB download, and slow without a GPU.",
             rule="Chatterbox-Flash's rule: sampled codes, the most telling first",
             large=True,
+            line_characters=2000,
         ),
     ),
     "omnivoice": Release(
@@ -61,6 +62,7 @@ RELEASES = {
             },
             needs_transcript=True,
             large=True,
+            line_characters=2000,
         ),
     ),
 }

@@ -27,6 +27,7 @@ class Spec:
     choices: Mapping[str, Sequence[tuple[str, str]]] = field(default_factory=dict)  # a setting's labels and values
     needs_transcript: bool = False
     large: bool = False  # it wants a GPU, or else every core
+    line_characters: int = 0  # the most text for one request; zero is a sentence
 
     def settings(self, model: str, **changes: Any) -> Settings:
         """The defaults with `changes`, where None leaves a setting as it is."""

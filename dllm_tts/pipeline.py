@@ -1,55 +1,29 @@
-"""Text and a voice in, events and speech out."""
+"""Text and voices in, events and speech out."""
 
 import os
+import re
 import secrets
 import time
-from collections.abc import Generator, Iterable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections import deque
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain, islice, tee
+from typing import Any
 
-import numpy as np
-
-from dllm_tts.audio.writing import SYNTHETIC_TAG, write_audio
-from dllm_tts.diffusion.events import Audio, Event
-from dllm_tts.diffusion.settings import check
-from dllm_tts.diffusion.trace import Trace
+from dllm_tts.diffusion.events import Event
+from dllm_tts.diffusion.settings import Settings, check
 from dllm_tts.engine import Engine, Request
+from dllm_tts.errors import SettingError, TextError
+from dllm_tts.narration import Part, arrange, designed_voice, join, line_seed, speak_each, timed
+from dllm_tts.speech import Speech
+from dllm_tts.text.normalise import MOST_CHARACTERS
+from dllm_tts.text.pronunciations import respeller
+from dllm_tts.text.script import cut
 from dllm_tts.voices import Voice, examples, open_voice
 
-if TYPE_CHECKING:
-    pass
-
 VoiceSource = Voice | str | os.PathLike[str]
-
-
-@dataclass(frozen=True, eq=False)
-class Speech:
-    audio: np.ndarray  # float32, mono
-    sample_rate: int
-    trace: Trace
-
-    @classmethod
-    def collect(cls, events: Iterable[Event]) -> "Speech":
-        """Folds a stream into the speech that `speak` would have returned."""
-        trace, pieces, sample_rate = Trace(), [np.zeros(0, np.float32)], 0
-        for event in events:
-            trace.add(event)
-            if isinstance(event, Audio):
-                pieces.append(event.samples)
-                sample_rate = event.sample_rate
-        return cls(np.concatenate(pieces), sample_rate, trace)
-
-    @property
-    def seed(self) -> int:
-        return self.trace.seed
-
-    @property
-    def duration_s(self) -> float:
-        return len(self.audio) / self.sample_rate
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes WAV, FLAC or MP3, as the name says."""
-        write_audio(path, self.audio, self.sample_rate, f"{SYNTHETIC_TAG}, seed {self.seed}")
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f][^\x00-\x7f]*")  # not `+`, which is searched for five times more slowly
 
 
 class TTS(Engine):
@@ -61,22 +35,52 @@ class TTS(Engine):
         self._prompt(voice)
         return voice
 
-    def speak(self, text: str, voice: VoiceSource | None = None, *, seed: int | None = None, **settings: Any) -> Speech:
-        """The whole speech at once. `settings` are those in `spec.controls`; None leaves the model's default."""
-        return Speech.collect(self.stream(text, voice, seed=seed, **settings))
+    def speak(
+        self,
+        text: str,
+        voice: VoiceSource | None = None,
+        *,
+        seed: int | None = None,
+        speakers: Mapping[str, VoiceSource] | None = None,
+        pronunciations: Mapping[str, str] | None = None,
+        **settings: Any,
+    ) -> Speech:
+        """The whole speech at once. `settings` are those in `spec.controls`; None leaves the model's default.
+
+        `speakers` gives a voice to each name in the script, and `voice` reads the rest.
+        """
+        events = self.stream(text, voice, seed=seed, speakers=speakers, pronunciations=pronunciations, **settings)
+        return Speech.collect(events)
 
     def stream(
-        self, text: str, voice: VoiceSource | None = None, *, seed: int | None = None, **settings: Any
+        self,
+        text: str,
+        voice: VoiceSource | None = None,
+        *,
+        seed: int | None = None,
+        speakers: Mapping[str, VoiceSource] | None = None,
+        pronunciations: Mapping[str, str] | None = None,
+        **settings: Any,
     ) -> Generator[Event, None, None]:
         """Events as they happen. Mistakes are raised by this call; work is done only as events are taken."""
-        clock = _Clock()
+        start = time.perf_counter()
         chosen, seed = self.spec.settings(self.name, **settings), choose_seed(seed)
+        if not isinstance(speakers, Mapping | None):
+            raise SettingError(f"The speakers must map names to voices, not be a {type(speakers).__name__}.")
+        parts = self._parts(text, list(speakers or ()), pronunciations, chosen)
+        first = next(parts)
+        if chosen.duration and (first.before_s or first.after_s or next(parts, None)):
+            raise SettingError("A duration cannot be set for a text with pauses or several speakers; set the speed.")
         if voice is None and not chosen.design.strip():
             voice = next(iter(examples()))
-        if voice is not None and not isinstance(voice, Voice):
-            voice = self.voice(voice)
-        self.check(request := Request(text, voice, seed, chosen))
-        return clock.timing(event for _, event in self.stream_each([request]))
+        voices = {name: self._ready(source) for name, source in (speakers or {}).items()}
+        voices = voices if voice is None else {"": self._ready(voice)} | voices
+        self.check(Request(first.text, voices.get(first.line.speaker), seed, chosen))
+        return timed(self._narrate(chain([first], parts), voices, seed, chosen), time.perf_counter() - start)
+
+    def reading(self, text: str, pronunciations: Mapping[str, str] | None = None) -> str:
+        """The words that `speak` would say."""
+        return " ".join(self.family.reading(part.text) for part in self._parts(text, (), pronunciations, self.defaults))
 
     def warm(self) -> None:
         """Does now what would otherwise slow the first requests."""
@@ -86,27 +90,58 @@ class TTS(Engine):
             self.watermark.warm(self.sample_rate)
         self.speak("Ready.", voice, seed=0)
 
+    def _ready(self, source: VoiceSource) -> Voice:
+        voice = source if isinstance(source, Voice) else self.voice(source)
+        self._prompt(voice)
+        return voice
+
+    def _parts(
+        self, text: str, names: Collection[str], pronunciations: Mapping[str, str] | None, settings: Settings
+    ) -> Iterator[Part]:
+        # Only the model can share a duration out, so it gets the text whole.
+        lines = cut(text, names, MOST_CHARACTERS if settings.duration else self.spec.line_characters)
+        respell = respeller(pronunciations)
+        if "language" not in self.spec.controls:
+            self._check_letters(text, names, pronunciations or {}, respell)
+        return arrange(self, lines, settings.speed, respell)
+
+    def _check_letters(
+        self, text: str, names: Collection[str], pronunciations: Mapping[str, str], respell: Callable[[str], str]
+    ) -> None:
+        """Refuses letters that the model cannot read, without reading the whole text."""
+        try:
+            self._read_letters(" ".join([text, *pronunciations.values()]))
+        except TextError:
+            if not (names or pronunciations):
+                raise
+            # They may be only in a speaker's name, or in words that are respelled.
+            self._read_letters(" ".join(respell(line.text) for line in cut(text, names, MOST_CHARACTERS)))
+
+    def _read_letters(self, text: str) -> None:
+        if not text.isascii():
+            self.family.reading(" ".join(["a", *dict.fromkeys(_BEYOND_ASCII.findall(text))])[:MOST_CHARACTERS])
+
+    def _narrate(
+        self, parts: Iterator[Part], voices: dict[str, Voice], seed: int, settings: Settings
+    ) -> Generator[Event, None, None]:
+        named = settings
+        if "" not in voices:  # the design is the narrator's alone
+            parts, ahead = tee(parts)
+            texts = list(islice((part.text for part in ahead if not part.line.speaker), 30))
+            if len(texts) > 1:
+                voices = voices | {"": designed_voice(self, texts, seed, settings)}
+            named = replace(settings, design="")
+        # The engine takes requests ahead of the events that it gives.
+        waiting: deque[Part] = deque()
+
+        def request(part: Part) -> Request:
+            waiting.append(part)
+            speaker = part.line.speaker
+            return Request(part.text, voices.get(speaker), line_seed(seed, part.number), named if speaker else settings)
+
+        with closing(speak_each(self, map(request, parts))) as events:
+            yield from join(iter(waiting.popleft, None), events, seed, self.sample_rate)
+
 
 def choose_seed(seed: Any) -> int:
     return secrets.randbelow(10**6) if seed is None else int(check("seed", seed))
-
-
-class _Clock:
-    """Runs from a request's start, and stands still while the caller holds an event."""
-
-    def __init__(self) -> None:
-        self.zero = time.perf_counter()
-
-    @property
-    def elapsed_s(self) -> float:
-        return time.perf_counter() - self.zero
-
-    def timing(self, events: Iterator[Event]) -> Generator[Event, None, None]:
-        def run(held_at_s: float) -> Generator[Event, None, None]:
-            self.zero = time.perf_counter() - held_at_s
-            for event in events:
-                held_at_s = self.elapsed_s
-                yield event
-                self.zero = time.perf_counter() - held_at_s
-
-        return run(self.elapsed_s)

@@ -60,6 +60,11 @@ def read_paragraphs(text: str, read: Callable[[str], str], keep: str = "") -> tu
     return paragraphs, dropped
 
 
+def unspoken(text: str) -> str:
+    """The symbols to report when a text with no words is skipped. Punctuation has no sound to miss."""
+    return "".join(c for c in dict.fromkeys(text) if unicodedata.category(c)[0] in "SLN" or c in "&%@")
+
+
 def _to_ascii(text: str, keep: str) -> tuple[str, str]:
     text = unicodedata.normalize("NFKC", re.sub("(?<=\\d)(?=[¼-¾⅐-⅞])", " and ", text.replace("´", "'")))
     table, foreign, dropped = {}, [], []

@@ -1,0 +1,105 @@
+"""Finished speech: its sound, its lines and the record of how it was made."""
+
+import os
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import numpy as np
+
+from dllm_tts.audio.loudness import pieces_at_target
+from dllm_tts.audio.subtitles import Cue, write_subtitles
+from dllm_tts.audio.writing import SYNTHETIC_TAG, check_audio_path, write_pieces
+from dllm_tts.diffusion.events import Audio, Event, Finished, Revealed, Started
+from dllm_tts.diffusion.trace import Recorded, Trace
+from dllm_tts.narration import Opening
+
+_MOST_LOOSE_EVENTS = 4000  # about five minutes of speech
+
+
+@dataclass(frozen=True, eq=False)
+class Speech:
+    audio: np.ndarray  # float32, mono
+    sample_rate: int
+    trace: Trace
+    lines: list[Cue] = field(default_factory=list)  # each as it was typed, with its speaker, start and end
+
+    @classmethod
+    def collect(cls, events: Iterable[Event]) -> "Speech":
+        """Folds a stream into the speech that `speak` would have returned."""
+        # A bytearray grows in place, so the sound is never held twice, as it would be if pieces were joined at the end.
+        trace, sound, sample_rate, opening = Trace(), bytearray(), 0, None
+        cues: dict[int, Cue] = {}
+        for event in events:
+            trace.add(event)
+            if isinstance(event, Audio):
+                sound += event.samples.astype(np.float32, copy=False).tobytes()
+                sample_rate = event.sample_rate
+            elif isinstance(event, Started) and isinstance(event.text, Opening):
+                opening = event.text
+            elif isinstance(event, Finished) and opening is not None:
+                cues[opening.part.number] = opening.cue(event)
+            if len(trace.events) > _MOST_LOOSE_EVENTS and isinstance(trace.events, list):
+                trace.events = cast(list[Recorded], _Packed(trace.events))
+        return cls(np.frombuffer(sound, np.float32), sample_rate, trace, list(cues.values()))
+
+    @property
+    def seed(self) -> int:
+        return next(event.seed for event in self.trace.events if isinstance(event, Started))
+
+    @property
+    def duration_s(self) -> float:
+        return len(self.audio) / self.sample_rate
+
+    def save(self, path: str | os.PathLike[str], loudness: float | None = None) -> None:
+        """Writes WAV, FLAC, MP3 or Opus, as the name says. `loudness` is a target in LUFS, such as -16."""
+        check_audio_path(path)
+        pieces = [self.audio] if loudness is None else pieces_at_target(self.audio, self.sample_rate, loudness)
+        write_pieces(path, pieces, self.sample_rate, f"{SYNTHETIC_TAG}, seed {self.seed}")
+
+    def save_subtitles(self, path: str | os.PathLike[str]) -> None:
+        """Writes SRT or WebVTT, as the name says."""
+        write_subtitles(path, self.lines)
+
+
+class _Packed(Sequence[Recorded]):
+    """A long run's events, with each step kept as bytes, in a sixth of the memory."""
+
+    def __init__(self, events: Iterable[Recorded]) -> None:
+        self.items = list(map(_pack, events))
+
+    def append(self, event: Recorded) -> None:
+        self.items.append(_pack(event))
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __iter__(self) -> Iterator[Recorded]:
+        return map(_unpack, self.items)
+
+    def __getitem__(self, index: Any) -> Any:
+        return list(map(_unpack, self.items[index])) if isinstance(index, slice) else _unpack(self.items[index])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+
+def _layout(cells: int) -> str:
+    return f"=3I{cells}I{cells}I{cells}d{cells}?"
+
+
+def _pack(event: Recorded) -> Recorded | bytes:
+    if not isinstance(event, Revealed):
+        return event
+    columns = *event.cells, *event.codes, *event.probabilities, *event.forced
+    return struct.pack(_layout(len(event.cells)), event.segment, event.block, event.step, *columns)
+
+
+def _unpack(item: Recorded | bytes) -> Recorded:
+    if not isinstance(item, bytes):
+        return item
+    cells = (len(item) - 12) // 17
+    values = struct.unpack(_layout(cells), item)
+    columns = [values[3 + cells * column : 3 + cells * (column + 1)] for column in range(4)]
+    return Revealed(values[0], values[1], values[2], columns[0], columns[1], columns[2], columns[3])
