@@ -14,7 +14,6 @@ settings.load_profile("quick")
 
 def _move_folders(patch, root):
     patch.setenv("DLLM_TTS_HOME", str(root / "home"))
-    patch.setenv("DLLM_TTS_CACHE", str(root / "cache"))
     for name in ("DLLM_TTS_KEY", "DLLM_TTS_SHARED"):
         patch.delenv(name, raising=False)
 
