@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import accumulate, chain
 from pathlib import Path
 
 import av
@@ -13,35 +13,31 @@ from dllm_tts.errors import AudioError
 
 LONGEST_CLIP_S = 30 * 60
 HIGHEST_RATE = 48_000
+_MIXED_AT_ONCE = 2**20  # samples, so that many channels take no more memory than one
 
 
 def read_audio(path: str | os.PathLike[str]) -> tuple[np.ndarray, int]:
     """Mono float32 samples and their rate, which is the file's own up to 48 kHz."""
+    too_long = AudioError(
+        f"“{Path(path).name}” is longer than {LONGEST_CLIP_S // 60} minutes; cut a part with one speaker."
+    )
+    with _opened(path) as container:
+        if _is_too_long(container):
+            raise too_long
     with _opened(path) as container:
         rate = min(container.streams.audio[0].cctx.rate or HIGHEST_RATE, HIGHEST_RATE)
-        pieces, length = [], 0
-        for piece in _decode(container, rate):
-            pieces.append(piece)
-            length += piece.shape[1]
-            if length > LONGEST_CLIP_S * rate:
-                raise AudioError(
-                    f"“{Path(path).name}” is longer than {LONGEST_CLIP_S // 60} minutes; cut a part with one speaker."
-                )
-    return _mono(pieces), rate
+        parts, length = [np.zeros(0, np.float32)], 0
+        for part in _mixed(_decode(container, rate), _MIXED_AT_ONCE):
+            parts.append(part)
+            if (length := length + len(part)) > LONGEST_CLIP_S * rate:
+                raise too_long
+    return np.concatenate(parts), rate
 
 
 def read_windows(path: str | os.PathLike[str], rate: int, window_s: float) -> Iterator[np.ndarray]:
     """Mono float32 samples at `rate` from a file of any length, about `window_s` at a time."""
     with _opened(path) as container:
-        pieces, length = [], 0
-        for piece in _decode(container, rate):
-            pieces.append(piece)
-            length += piece.shape[1]
-            if length >= window_s * rate:
-                yield _mono(pieces)
-                pieces, length = [], 0
-    if length:
-        yield _mono(pieces)
+        yield from _mixed(_decode(container, rate), window_s * rate)
 
 
 def read_comments(path: str | os.PathLike[str]) -> list[str]:
@@ -68,6 +64,15 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[av.container.InputContaine
         raise AudioError(f"Cannot read “{name}”: {error.strerror}.") from error
 
 
+def _is_too_long(container: av.container.InputContainer) -> bool:
+    """Without decoding. A stated length may be a guess from the first frames, so a long one is checked by counting."""
+    if container.duration is not None and container.duration <= LONGEST_CLIP_S * av.time_base:
+        return False
+    stream = container.streams.audio[0]
+    most = LONGEST_CLIP_S / float(stream.time_base or 1)
+    return any(ticks > most for ticks in accumulate(packet.duration or 0 for packet in container.demux(stream)))
+
+
 def _decode(container: av.container.InputContainer, rate: int) -> Iterator[np.ndarray]:
     """Pieces of `[channels, samples]`."""
     resampler = av.AudioResampler("fltp", rate=rate)
@@ -75,11 +80,20 @@ def _decode(container: av.container.InputContainer, rate: int) -> Iterator[np.nd
         yield from (part.to_ndarray() for part in resampler.resample(frame))
 
 
+def _mixed(decoded: Iterator[np.ndarray], least_samples: float) -> Iterator[np.ndarray]:
+    pieces, length = [], 0
+    for piece in decoded:
+        pieces.append(piece)
+        if (length := length + piece.shape[1]) >= least_samples:
+            yield _mono(pieces)
+            pieces, length = [], 0
+    if length:
+        yield _mono(pieces)
+
+
 def _mono(pieces: list[np.ndarray]) -> np.ndarray:
-    if not pieces:
-        return np.zeros(0, np.float32)
     channels = np.nan_to_num(np.concatenate(pieces, axis=1), copy=False, posinf=0, neginf=0)
     # A channel that is wired the wrong way round would cancel the others.
     products = np.einsum("as,bs->ab", channels, channels)
     signs = np.where(products[products.diagonal().argmax()] < 0, -1, 1).astype(np.float32)
-    return np.einsum("a,as->s", signs, channels) / len(channels)
+    return np.einsum("a,as->s", signs * signs[0], channels) / len(channels)

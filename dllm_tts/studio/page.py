@@ -5,6 +5,8 @@ from pathlib import Path
 
 import gradio as gr
 
+from dllm_tts.studio import endpoints
+from dllm_tts.studio.access import Access
 from dllm_tts.studio.actions import Actions, pick_example
 from dllm_tts.studio.controls import Controls, about
 from dllm_tts.studio.shelf import Shelf
@@ -18,7 +20,7 @@ def static(name: str) -> str:
     return (Path(__file__).parent / "static" / name).read_text(encoding="utf-8")
 
 
-def build(shelf: Shelf) -> gr.Blocks:
+def build(shelf: Shelf, access: Access) -> gr.Blocks:
     spec, controls = shelf.specs[shelf.first], Controls(shelf.specs, shelf.first)
     gr.set_static_paths([example.path for example in examples().values()])
     first_name, first = next(iter(examples().items()))
@@ -70,6 +72,7 @@ def build(shelf: Shelf) -> gr.Blocks:
                 result = gr.Audio(label="Result", interactive=False, editable=False, buttons=[], elem_id="result")
                 download = gr.DownloadButton("Download WAV", interactive=False, size="md", elem_id="download")
         gr.HTML(static("footer.html"), padding=False)
+        endpoints.add(shelf, access)
 
         actions = Actions(shelf, result)
         model.input(

@@ -1,16 +1,24 @@
-"""Serves the page."""
+"""Serves the page and the APIs."""
 
 import spaces  # noqa: F401  (ZeroGPU needs it first)
 
 # isort: split
+import os
+
 import gradio as gr
 import matplotlib
+from starlette.middleware import Middleware
 
 from dllm_tts.errors import SettingError
+from dllm_tts.studio.access import LOOPBACK, Access, switched_on
+from dllm_tts.studio.admission import ADMISSION
+from dllm_tts.studio.guard import LARGEST_UPLOAD_BYTES, Guard
+from dllm_tts.studio.housekeeping import HOUSEKEEPER
 from dllm_tts.studio.page import build, static
 from dllm_tts.studio.shelf import Shelf
+from dllm_tts.studio.speech_api import routes
 
-LARGEST_UPLOAD = "400mb"
+_SPARE_THREADS = 40  # for the page's quick functions, while every caller holds a thread
 
 # System fonts, so that the page asks no other host for anything.
 THEME = gr.themes.Base(
@@ -36,19 +44,41 @@ THEME = gr.themes.Base(
 )
 
 
-def launch(model: str | None, device: str | None, watermark: bool, host: str | None, port: int | None) -> None:
+def launch(
+    model: str | None, device: str | None, watermark: bool, host: str | None, port: int | None, key: str | None = None
+) -> None:
+    """Listens on loopback unless `host` or GRADIO_SERVER_NAME says otherwise. The key defaults to DLLM_TTS_KEY."""
+    host = host or os.environ.get("GRADIO_SERVER_NAME") or LOOPBACK
+    access, shelf = Access.of(host, key), Shelf(model, device, watermark)
+    HOUSEKEEPER.move_in()
+    serve(shelf, access, host, port)
+
+
+def serve(shelf: Shelf, access: Access, host: str, port: int | None, wait: bool = True) -> gr.Blocks:
     matplotlib.use("agg")  # or Gradio spends a second of the first request choosing a backend
-    page = build(Shelf(model, device, watermark))
+    # Gradio would otherwise keep a record of 10,000 calls, and summarise them all after each one.
+    os.environ.update(GRADIO_ANALYTICS_MAX_EVENTS="100", GRADIO_ANALYTICS_CACHE_FREQUENCY=str(10**9))
+    HOUSEKEEPER.watch(page := build(shelf, access))
+    page.api_open = False  # a call that skipped the queue would have no session of its own
     try:
         page.launch(
             server_name=host,
             server_port=port,
+            share=switched_on("GRADIO_SHARE"),  # Gradio would make a public link unasked in a hosted notebook
+            auth=None if access.key is None else lambda _, password: access.admits(password),
+            auth_message="Give any name, and this studio's key as the password.",
+            app_kwargs={"routes": routes(shelf, access), "middleware": [Middleware(Guard, access)]},
             theme=THEME,
             css=static("studio.css"),
-            max_file_size=LARGEST_UPLOAD,
+            max_file_size=LARGEST_UPLOAD_BYTES,
+            max_threads=ADMISSION.most + _SPARE_THREADS,
+            prevent_thread_lock=not wait,
             footer_links=[],
             ssr_mode=False,
             run_history=False,
+            enable_monitoring=False,
+            mcp_server=False,
         )
     except OSError as error:
         raise SettingError("The studio cannot listen at that address and port; choose another with --port.") from error
+    return page
