@@ -12,11 +12,12 @@ if TYPE_CHECKING:
     from dllm_tts.library import Library
     from dllm_tts.loading import load
     from dllm_tts.pipeline import TTS, Speech
+    from dllm_tts.projects.project import Project
     from dllm_tts.voices import Voice
 
 __all__ = [
     "TTS", "Audio", "Committed", "DllmTtsError", "Event", "Finished", "Revealed", "Settings", "Speech", "Started",
-    "Trace", "Voice", "Library", "load",
+    "Trace", "Voice", "Library", "Project", "load",
 ]  # fmt: skip
 
 # Names are imported on first use, so that `--help` and a mistyped option do not wait for torch.
@@ -27,6 +28,7 @@ _HOMES = {
     "load": "loading",
     "TTS": "pipeline",
     "Speech": "pipeline",
+    "Project": "projects.project",
     "Voice": "voices",
 }
 

@@ -35,3 +35,7 @@ class VoiceError(DllmTtsError):
 
 class BusyError(DllmTtsError):
     """A server has as many callers, or holds as many files, as it takes."""
+
+
+class ProjectError(DllmTtsError):
+    """A project has no such line, take or speaker, or has lines that are still to be spoken."""
