@@ -1,5 +1,7 @@
 """Clips as people really save them."""
 
+from itertools import groupby
+
 import av
 import numpy as np
 import pytest
@@ -19,6 +21,21 @@ def encode(path, samples, codec, container=None):
         output.mux([*stream.encode(frame), *stream.encode(None)])
 
 
+def film(path, samples):
+    with av.open(path, "w") as output:
+        picture, sound = output.add_stream("mpeg4", 1), output.add_stream("aac", 16_000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
+        frame.sample_rate = 16_000
+        output.mux([*picture.encode(av.VideoFrame(640, 480, "yuv420p")), *picture.encode(None)])
+        output.mux([*sound.encode(frame), *sound.encode(None)])
+
+
+def quiet_moments_db(samples):
+    """How far the quietest twentieth lies below the whole."""
+    power = samples[: len(samples) // 320 * 320].reshape(-1, 320).var(1)
+    return 10 * np.log10(power.mean() / np.quantile(power, 0.05))
+
+
 def timbre(tts, path):
     voice = open_voice(path)
     heard = tts.family.codec.encode(voice.samples, voice.sample_rate).timbre
@@ -31,6 +48,11 @@ SAVERS = {
     "inverted.wav": lambda p, x: soundfile.write(p, np.c_[x, -x], 16_000),
     "cd.flac": lambda p, x: soundfile.write(p, soxr.resample(np.c_[x, x], 16_000, 44_100), 44_100),
     "studio.wav": lambda p, x: soundfile.write(p, soxr.resample(x, 16_000, 96_000), 96_000, "PCM_24"),
+    "broadcast.wav": lambda p, x: soundfile.write(p, soxr.resample(x, 16_000, 48_000), 48_000, "PCM_24"),
+    "surround.wav": lambda p, x: soundfile.write(p, x[:, None] * [0, 0, 1, 0, 0, 0], 16_000),
+    "unscaled.wav": lambda p, x: soundfile.write(p, x * 32768, 16_000, "FLOAT"),
+    "vorbis.ogg": lambda p, x: soundfile.write(p, x, 16_000, compression_level=0),
+    "film.mov": film,
     "quiet.wav": lambda p, x: soundfile.write(p, x / 300, 16_000, "FLOAT"),
     "offset.wav": lambda p, x: soundfile.write(p, x / 2 + 0.2, 16_000),
     "padded.wav": lambda p, x: soundfile.write(p, np.pad(x, 16_000 * 20), 16_000),
@@ -47,6 +69,48 @@ def test_a_clip_gives_the_same_voice_however_it_was_saved(tts, recording, tmp_pa
     (envelope, octave), (clean_envelope, clean_octave) = timbre(tts, tmp_path / name), timbre(tts, "alder")
     assert np.abs(envelope - clean_envelope).mean() < 0.2
     assert octave == pytest.approx(clean_octave, abs=0.03)
+
+
+def test_a_telephone_clip_gives_the_same_voice_in_its_band(tts, recording, tmp_path):
+    soundfile.write(tmp_path / "call.wav", soxr.resample(recording, 16_000, 8000), 8000, "ULAW")
+    (envelope, octave), (clean_envelope, clean_octave) = timbre(tts, tmp_path / "call.wav"), timbre(tts, "alder")
+    assert np.abs(envelope - clean_envelope)[:44].mean() < 0.2
+    assert octave == pytest.approx(clean_octave, abs=0.03)
+
+
+def test_a_good_clip_is_left_exactly_as_it_is(recording):
+    voice = open_voice("alder")
+    np.testing.assert_array_equal(voice.samples, recording[round(voice.start_s * 16_000) :][: len(voice.samples)])
+
+
+FAULTS = {
+    "faint": lambda x, time_s: x / 100,
+    "clipped": lambda x, time_s: (8 * x).clip(-1, 1),
+    "hum": lambda x, time_s: x + 0.02 * sum(np.sin(2 * np.pi * 50 * k * time_s) / k for k in (1, 2, 3, 5)),
+    "hiss": lambda x, time_s: x + np.random.default_rng(0).normal(0, 0.015, len(x)),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_poor_clip_is_levelled_and_its_noise_is_not_cloned(tts, recording, tmp_path, fault):
+    soundfile.write(path := tmp_path / "poor.wav", FAULTS[fault](recording, np.arange(len(recording)) / 16_000), 16_000)
+    voice = open_voice(path)
+    assert voice.samples.std() > 0.05 and quiet_moments_db(voice.samples) > 23  # which is what every model is given
+    poor, clean = (tts.speak("Good morning, and welcome aboard.", x, seed=0).audio for x in (voice, "alder"))
+    assert 0.6 < poor.std() / clean.std() < 1.6
+    assert quiet_moments_db(poor) > 30
+    assert timbre(tts, path)[1] == pytest.approx(timbre(tts, "alder")[1], abs=0.05)
+
+
+@pytest.mark.parametrize(
+    "transcript", [None, "Purple zebras juggle. " * 3, "明天会下雨。", "No. " * 10_000], ids=range(4)
+)
+def test_a_missing_or_wrong_transcript_puts_no_sound_in_the_speech(tts, transcript):
+    def sounds(voice):
+        (codes,) = tts.speak("Seven ships.", voice, seed=0).trace.replay()
+        return [label for label, _ in groupby(map(tts.family.label, codes)) if label != "pause"]
+
+    assert sounds(open_voice(examples()["alder"].path, transcript)) == sounds("alder")
 
 
 def test_tags_in_an_old_encoding_do_not_matter(recording, tmp_path):
@@ -87,10 +151,22 @@ def test_a_long_clip_is_cut_to_a_window_and_loses_its_transcript(recording, tmp_
     assert voice.start_s >= 59.9
     assert 8 < voice.duration_s <= 15
     assert voice.transcript is None
+    assert max(voice.samples[:800].std(), voice.samples[-800:].std()) < 0.1 * voice.samples.std()  # cut at pauses
+    assert voice.heard_as("What the window says.").transcript == "What the window says."
 
 
-def test_a_clip_past_the_limit_is_refused(monkeypatch):
+def test_two_hours_are_refused_without_being_decoded(tmp_path, monkeypatch):
+    with soundfile.SoundFile(tmp_path / "long.flac", "w", 8000, 1) as file:
+        for _ in range(120):
+            file.write(np.zeros(8000 * 60, np.int16))
+    monkeypatch.delattr(reading, "_decode")
+    with pytest.raises(AudioError, match="longer than 30 minutes"):
+        open_voice(tmp_path / "long.flac")
+
+
+def test_a_clip_that_understates_its_length_is_refused_too(monkeypatch):
     monkeypatch.setattr(reading, "LONGEST_CLIP_S", 2)
+    monkeypatch.setattr(reading, "_is_too_long", lambda _: False)
     with pytest.raises(AudioError, match="longer than"):
         open_voice("alder")
 

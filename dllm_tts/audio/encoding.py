@@ -20,12 +20,13 @@ MEDIA_TYPES = {
 }
 PCM_RATE = 24_000
 _UNKNOWN_SIZE = 2**32 - 1
-# The container, its options, the codec and its bit rate.
-_CODECS: dict[str, tuple[str, dict[str, str], str, int]] = {
-    "mp3": ("mp3", {}, "libmp3lame", 96_000),
-    "opus": ("ogg", {"page_duration": "100000"}, "libopus", 48_000),
-    "aac": ("adts", {"write_id3v2": "1"}, "aac", 64_000),
-    "flac": ("flac", {"metadata_header_padding": "0"}, "flac", 0),
+# The container and its options, and the codec with its bit rate and options. Bits are cheaper than effort here:
+# at its default, Opus takes a third as long as `mini` does to speak.
+_CODECS: dict[str, tuple[str, dict[str, str], str, int, dict[str, str]]] = {
+    "mp3": ("mp3", {}, "libmp3lame", 96_000, {"compression_level": "7"}),
+    "opus": ("ogg", {"page_duration": "100000"}, "libopus", 64_000, {"compression_level": "0"}),
+    "aac": ("adts", {"write_id3v2": "1"}, "aac", 64_000, {"aac_coder": "fast"}),
+    "flac": ("flac", {"metadata_header_padding": "0"}, "flac", 0, {}),
 }
 
 
@@ -88,14 +89,14 @@ class _Pipe(io.BytesIO):
 
 class _Compressed:
     def __init__(self, kind: str, sample_rate: int, comment: str, whole: bool) -> None:
-        container, options, codec, bit_rate = _CODECS[kind]
+        container, options, codec, bit_rate, effort = _CODECS[kind]
         self.sample_rate, self.whole, self.length = sample_rate, whole, 0
         self.file = io.BytesIO() if whole else _Pipe()
         self.output = av.open(self.file, "w", format=container, container_options=options | {"flush_packets": "1"})
         self.output.metadata["comment"] = comment
-        self.stream = self.output.add_stream(codec, PCM_RATE if kind == "opus" else sample_rate, layout="mono")
-        assert isinstance(self.stream, av.AudioStream)
-        self.stream.bit_rate = bit_rate
+        stream = self.output.add_stream(codec, PCM_RATE if kind == "opus" else sample_rate, effort, layout="mono")
+        assert isinstance(stream, av.AudioStream)
+        self.stream, stream.cctx.bit_rate = stream, bit_rate
 
     def push(self, samples: np.ndarray) -> bytes:
         if len(samples):

@@ -89,7 +89,7 @@ class Housekeeper:
         with self.turn:
             self.api_sessions[session] = None
             self.api_sessions.move_to_end(session)
-            if len(self.api_sessions) > MOST_API_SESSIONS:
+            while len(self.api_sessions) > MOST_API_SESSIONS:
                 oldest, _ = self.api_sessions.popitem(last=False)
                 if (state := self.page.state_holder.session_data.get(oldest)) and not state.state_data:
                     self._forget(oldest)
