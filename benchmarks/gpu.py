@@ -11,7 +11,9 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
@@ -27,10 +29,12 @@ from dllm_tts.models.backbone import Backbone, BackboneConfig
 from dllm_tts.models.t3 import Layout
 from dllm_tts.runtime.cache import Caches
 from dllm_tts.runtime.cached import CachedBlocks
+from tests.stepping import advance
 
 Run = Callable[[], tuple[float, float]]  # the real-time factor, and seconds to the first audio
 QWEN2_HALF_B = BackboneConfig(896, 24, 14, 4864, 1e6, groups=7, qk_norm=False, qkv_bias=True)
 CODES, PAPER_FRAME_RATE, PAPER_FRAMES, PAPER_PROMPT = 65_536, 50, 512, 320
+CALLERS, LEAST_GAIN = 8, 4
 
 
 class PaperShape(nn.Module):
@@ -64,7 +68,7 @@ def paper(device: str, dtype: torch.dtype, _: Path) -> Run:
         job = Job(blocks, Threshold(settings, np.random.default_rng(0)), Plan(32, PAPER_FRAMES, model.mask_id))
         codes: list[int] = []
         while job.reason is None:
-            codes += [code for e in job.advance() if isinstance(e, dllm_tts.Committed) for code in e.codes]
+            codes += [code for e in advance(job) if isinstance(e, dllm_tts.Committed) for code in e.codes]
         codec.decode(torch.tensor([[codes]], device=device)).audio_values.cpu()
         elapsed_s = time.perf_counter() - start
         return elapsed_s / (PAPER_FRAMES / PAPER_FRAME_RATE), elapsed_s
@@ -85,6 +89,26 @@ def released(name: str) -> Callable[[str, torch.dtype, Path], Run]:
         return run
 
     return prepare
+
+
+def callers_gain(name: str, device: str, root: Path, runs: int) -> float:
+    """The throughput of eight callers together, over that of the same requests in turn."""
+    work = WORKLOADS[name]
+    tts = dllm_tts.load(checkpoint(work.model, root), device, torch.bfloat16)
+    voice = tts.voice(VOICE)
+
+    def speak(seed: int) -> None:
+        tts.speak(work.text, voice, seed=seed, steps=work.steps, duration=work.duration)
+
+    def elapsed_s(callers: int) -> float:
+        start = time.perf_counter()
+        with ThreadPoolExecutor(callers) as pool:
+            list(pool.map(speak, range(CALLERS)))
+        return time.perf_counter() - start
+
+    with mock.patch("dllm_tts.families.chatterbox.most_frames", lambda _: FRAMES):
+        elapsed_s(CALLERS)  # captures the batches' graphs
+        return statistics.median(elapsed_s(1) / elapsed_s(CALLERS) for _ in range(runs))
 
 
 TARGETS = {  # the most for the real-time factor, and for seconds to the first audio
@@ -116,6 +140,12 @@ def main() -> None:
                 good = rtf <= most_rtf and first_s <= most_first_s
                 met &= good or graphs == "off"
                 print(f"| {name} | {graphs} | {rtf:.4f} | {first_s * 1000:.0f} ms | {good} |", flush=True)
+        os.environ["DLLM_TTS_GRAPHS"] = "1"
+        print(f"\n| Request | {CALLERS} callers together, against in turn | Target met |\n|---|---|---|")
+        for name in ("Chatterbox-Flash, 10 s", "OmniVoice, 10 s") if gpu else ():
+            gain = callers_gain(name, options.device, Path(scratch), options.runs)
+            met &= gain >= LEAST_GAIN
+            print(f"| {name} | {gain:.2f}× | {gain >= LEAST_GAIN} |", flush=True)
     sys.exit(not met)
 
 

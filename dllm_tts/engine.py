@@ -1,17 +1,22 @@
 """Speaks requests with a loaded model. It knows nothing of scripts: a request is plain text in one voice."""
 
 import time
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, nullcontext
+from itertools import count, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from dllm_tts.compute.memory import within_memory
+from dllm_tts.compute.threads import one_thread
 from dllm_tts.diffusion.events import Audio, Committed, Event, Finished, Revealed, Started
 from dllm_tts.diffusion.settings import Settings
 from dllm_tts.errors import TextError
 from dllm_tts.family import Family, Segment, Spec
+from dllm_tts.runtime.batcher import Batcher
 from dllm_tts.voices import Voice
 
 if TYPE_CHECKING:
@@ -26,8 +31,21 @@ class Request(NamedTuple):
     settings: Settings
 
 
+class _Turn(NamedTuple):
+    """A request that is under way."""
+
+    first: Event | Exception
+    rest: Generator[Event, None, None] | None = None
+
+    def events(self) -> Iterator[Event]:
+        if isinstance(self.first, Exception):
+            raise self.first
+        yield self.first
+        yield from self.rest or ()
+
+
 class Engine:
-    """It keeps no request's state, so threads may share it."""
+    """Threads may share it. Their requests advance together, and each gets what it would get alone."""
 
     def __init__(
         self,
@@ -40,6 +58,8 @@ class Engine:
         self.name, self.spec, self.family, self.watermark, self.transcriber = name, spec, family, watermark, transcriber
         self.sample_rate, self.defaults = family.sample_rate, spec.defaults
         self._prompts: WeakKeyDictionary[Voice, object] = WeakKeyDictionary()
+        self._batcher = Batcher(family.pace.lanes)
+        self._threads = one_thread if family.pace.one_thread else nullcontext
 
     def transcribed(self, voice: Voice) -> Voice:
         """The voice with what is heard in it, if this model needs a transcript and it has none."""
@@ -53,10 +73,45 @@ class Engine:
         self._segments(request)
 
     def stream_each(self, requests: Iterable[Request]) -> Generator[tuple[int, Event], None, None]:
-        """Each request's index and events, one request after another. Its segments and offsets count from zero."""
-        for index, request in enumerate(requests):
-            for event in self._events(self._segments(request), request.seed, request.settings):
-                yield index, event
+        """Each request's index and events, one request after another. Its segments and offsets count from zero.
+
+        After the first sound, a few requests are taken early and share the passes. A mistake still waits for its turn.
+        """
+        turns, heard = self._turns(requests), False
+        line = deque(islice(turns, 1))
+        try:
+            for index in count():
+                if not line:
+                    return
+                for event in line[0].events():
+                    yield index, event
+                    heard = heard or isinstance(event, Audio)
+                    if heard and len(line) <= self.family.pace.look_ahead and self._batcher.has_room():
+                        line += islice(turns, 1)
+                line.popleft()
+                line += islice(turns, 0 if line else 1)
+        finally:
+            for turn in line:
+                if turn.rest is not None:
+                    turn.rest.close()
+
+    def _turns(self, requests: Iterable[Request]) -> Iterator[_Turn]:
+        try:
+            for request in requests:
+                events = self._paced(self._events(self._segments(request), request.seed, request.settings))
+                yield _Turn(next(events), events)
+        except Exception as error:
+            yield _Turn(error)
+
+    def _paced(self, events: Generator[Event, None, None]) -> Generator[Event, None, None]:
+        """The model's thread count holds only while it works, because the next event may be taken by another thread."""
+        with closing(events):
+            while True:
+                with self._threads():
+                    event = next(events, None)
+                if event is None:
+                    return
+                yield event
 
     def _segments(self, request: Request) -> Iterator[Segment]:
         prompt = request.voice and self._prompt(request.voice)
@@ -64,11 +119,11 @@ class Engine:
 
     def _prompt(self, voice: Voice) -> object:
         if voice not in self._prompts:
-            with within_memory(self.name):
+            with within_memory(self.name), self._threads():
                 self._prompts[voice] = self.family.prompt(self.transcribed(voice))
         return self._prompts[voice]
 
-    def _events(self, segments: Iterator[Segment], seed: int, settings: Settings) -> Iterator[Event]:
+    def _events(self, segments: Iterator[Segment], seed: int, settings: Settings) -> Generator[Event, None, None]:
         offset, passes, first_audio_s, pause_s = 0, 0, 0.0, 0.0
         start = time.perf_counter()
         marker = self.watermark and self.watermark.marker(self.sample_rate)
@@ -76,18 +131,20 @@ class Engine:
             for segment in segments:
                 job, index = segment.job, segment.job.segment
                 silence = np.zeros(round(pause_s / settings.speed * self.sample_rate), np.float32)
-                yield self._started(segment, seed, settings)
-                while job.reason is None:
-                    for event in job.advance():
+                with self._batcher.serving(job) as ticket:
+                    yield self._started(segment, seed, settings)
+                    while event := self._batcher.take(ticket):
                         passes += isinstance(event, Revealed)
                         yield event
-                    if isinstance(event, Committed):
-                        samples = segment.sound(event.codes, bool(job.reason))
-                        if len(samples := marker.push(samples, bool(job.reason)) if marker else samples):
-                            samples, silence = np.r_[silence, samples], silence[:0]
-                            first_audio_s = first_audio_s or time.perf_counter() - start
-                            yield Audio(index, offset, samples, self.sample_rate)
-                            offset += len(samples)
+                        if isinstance(event, Committed):
+                            last = bool(job.reason) and event.block + 1 == job.block
+                            samples = segment.sound(event.codes, last)
+                            if len(samples := marker.push(samples, last) if marker else samples):
+                                samples, silence = np.r_[silence, samples], silence[:0]
+                                first_audio_s = first_audio_s or time.perf_counter() - start
+                                yield Audio(index, offset, samples, self.sample_rate)
+                                offset += len(samples)
+                assert job.reason is not None
                 yield Finished(
                     index, job.reason, passes, first_audio_s, time.perf_counter() - start, offset / self.sample_rate
                 )

@@ -40,6 +40,15 @@ class Spec:
 
 
 @dataclass(frozen=True)
+class Pace:
+    """How a model shares the machine among its jobs."""
+
+    look_ahead: int = 7  # how many of a caller's later requests may be under way
+    lanes: int = 1  # passes that may run at once
+    one_thread: bool = False  # whether each operation keeps to one core
+
+
+@dataclass(frozen=True)
 class Segment:
     text: str  # as it is read
     job: Job
@@ -53,6 +62,7 @@ class Family(Protocol[Prompt]):
 
     sample_rate: int
     frame_rate: float
+    pace: Pace
 
     def prompt(self, voice: Voice) -> Prompt:
         """All that can be worked out from a voice alone."""

@@ -11,6 +11,7 @@ from dllm_tts.models.t3 import CODES, EOS, MASK, T3
 from dllm_tts.voices import examples
 from parity.makers import their_chatterbox, whole_voice, write_hollow
 from parity.test_s3_decoder import their_inference
+from tests.stepping import advance
 from tests.tiny_models import write_chatterbox
 
 TEXTS = [
@@ -54,7 +55,7 @@ def our_segment(ours, prompt, text, seed, **settings):
 def our_blocks(job, most_blocks):
     blocks = []
     while job.reason is None and len(blocks) < most_blocks:
-        blocks += [event for event in job.advance() if isinstance(event, dllm_tts.Committed)]
+        blocks += [event for event in advance(job) if isinstance(event, dllm_tts.Committed)]
     return blocks
 
 

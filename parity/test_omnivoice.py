@@ -10,6 +10,7 @@ import dllm_tts
 from dllm_tts.diffusion.scheduled import generator
 from dllm_tts.models.omnivoice.network import OmniVoiceModel
 from parity.makers import their_omnivoice, whole_voice, write_hollow
+from tests.stepping import advance
 from tests.tiny_models import omnivoice_config, write_omnivoice
 
 SENTENCE = "The ferry left the harbour a little after dawn, and by noon the islands had sunk below the horizon."
@@ -80,10 +81,10 @@ def test_prompt_and_logits_at_every_step(ours, theirs, voice, guidance, monkeypa
     job.rule.choose = lambda logits, canvas, cells, step: (
         seen.append((logits, cells)) or choose(logits, canvas, cells, step)
     )
-    job.advance()
+    advance(job)
     torch.testing.assert_close(job.denoiser.x[: inputs[0].shape[1]], inputs[0][0], atol=1e-5, rtol=0)
     while job.reason is None:
-        job.advance()
+        advance(job)
     for (logits, cells), both in zip(seen, expected, strict=True):
         guided = (1 + guidance) * both[0, :, -frames:] - guidance * both[1, :, :frames]
         torch.testing.assert_close(logits[0], guided.transpose(0, 1).flatten(0, 1)[cells], atol=2e-4, rtol=0)

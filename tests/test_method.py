@@ -21,6 +21,7 @@ from dllm_tts.runtime.cache import Caches
 from dllm_tts.text.phones import LEVELS, PARTS, PHONES
 from dllm_tts.training.objective import collate, draw_mask, make_example, masked_loss, read_both_copies
 from dllm_tts.training.trainer import Schedule, Trainer
+from tests.stepping import advance
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.backends.mps.is_available()]
 
@@ -33,6 +34,10 @@ def tiny():
 def layout(seed):
     rng = np.random.default_rng(seed)
     return Layout(rng.integers(100, size=4 + seed), rng.integers(CODES, size=9 + 5 * seed), rng.integers(100, size=12))
+
+
+def logits(blocks, canvas, cells):
+    return blocks.logits(blocks.forward([blocks], [canvas])[0], cells)
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +85,7 @@ def test_training_logits_equal_cached_decoding_logits(block_size, device):
         for block in range(len(clean)):
             for _ in range(2):  # a block's first step also stores the block before it
                 expected = trained[index, block * block_size : (block + 1) * block_size]
-                torch.testing.assert_close(blocks.logits(noised[block], cells)[0], expected, atol=1e-4, rtol=0)
+                torch.testing.assert_close(logits(blocks, noised[block], cells)[0], expected, atol=1e-4, rtol=0)
             blocks.commit(clean[block].numpy())
 
 
@@ -91,7 +96,7 @@ def test_a_voice_read_once_gives_the_same_logits():
     read = denoiser(model, caches, Layout(*voice, [0]), 1).past
     fresh, reused = (denoiser(model, caches, Layout(*voice, [1, 2, 3]), 8, past) for past in (None, read))
     canvas, cells = torch.full((8,), model.mask_id), torch.arange(8)
-    torch.testing.assert_close(reused.logits(canvas, cells), fresh.logits(canvas, cells), atol=1e-4, rtol=0)
+    torch.testing.assert_close(logits(reused, canvas, cells), logits(fresh, canvas, cells), atol=1e-4, rtol=0)
 
 
 def test_every_position_after_the_codes_is_eos_and_only_masked_cells_count():
@@ -125,11 +130,17 @@ def test_resumed_training_equals_uninterrupted_training(tmp_path):
     torch.testing.assert_close(resumed, whole, atol=1e-6, rtol=0)
 
 
-class Scripted:
+class Networkless:
+    device, company = torch.device("cpu"), None
+
+    def forward(self, denoisers, canvases):
+        return canvases
+
+
+class Scripted(Networkless):
     """A denoiser that wants `script`, with a fixed probability."""
 
     mask_id, eos_id, most_frames = 11, 10, 24
-    device = torch.device("cpu")
 
     def __init__(self, script, probability):
         self.script, self.probability, self.start = np.array(script + [self.eos_id] * 200), probability, 0
@@ -151,7 +162,7 @@ def start(denoiser, settings, chain=None):
 def decode(denoiser, **settings):
     job, events = start(denoiser, Settings(**settings)), []
     while job.reason is None:
-        events += job.advance()
+        events += advance(job)
     codes = [code for event in events if isinstance(event, Committed) for code in event.codes]
     return [event for event in events if isinstance(event, Revealed)], codes, job.reason
 
@@ -199,11 +210,10 @@ def test_codes_are_drawn_with_the_tempered_probabilities(temperature, share):
     np.testing.assert_allclose(confidence, np.where(codes == 2, 0.8, 0.2), atol=1e-6)
 
 
-class Babbling:
+class Babbling(Networkless):
     """A denoiser that knows nothing."""
 
     mask_id, eos_id, most_frames = CODES + 1, CODES, 10**4
-    device = torch.device("cpu")
 
     def logits(self, canvas, cells):
         return 3 * torch.randn(1, len(cells), CODES + 1)
@@ -223,7 +233,7 @@ def test_following_the_text_says_every_phone_in_order_whatever_the_model_wants(w
     job = start(Babbling(), settings, chain(tokenize([*words, "."])))
     events = []
     while job.reason is None:
-        events += job.advance()
+        events += advance(job)
     codes = [code for event in events if isinstance(event, Committed) for code in event.codes]
     said = [name for name, _ in groupby(PHONES[code // (PARTS * LEVELS)] for code in codes)]
     meant = [name for name, _ in groupby(phone for word in words for phone in word)]
@@ -240,6 +250,6 @@ def test_following_the_text_moves_a_stuck_model_on():
     job = start(Stuck(), Settings(order="position"), chain(tokenize([PHONES[1:4], "."])))
     codes = []
     while job.reason is None:
-        codes += [code for event in job.advance() if isinstance(event, Committed) for code in event.codes]
+        codes += [code for event in advance(job) if isinstance(event, Committed) for code in event.codes]
     assert job.reason == "eos"
     assert codes.count(PARTS * LEVELS) == 7

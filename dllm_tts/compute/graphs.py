@@ -29,6 +29,11 @@ def bucket(length: int, step: int, device: torch.device) -> int:
     return -(-length // step) * step if graphs_run_on(device) else length
 
 
+def doubling(count: int) -> int:
+    """The batch size to pad to: a power of two."""
+    return 1 << (count - 1).bit_length()
+
+
 class Graphed(Generic[Result]):
     """Wraps a function from tensors to a tensor or a tuple of them. Without graphs it is simply called.
 

@@ -1,7 +1,9 @@
 """Block-by-block decoding. It knows no model: a denoiser supplies the logits, and a rule chooses from them."""
 
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -15,8 +17,18 @@ _GPU_STEPS = 16  # taken without waiting for the device
 class Denoiser(Protocol):
     device: torch.device
 
-    def logits(self, canvas: Tensor, cells: Tensor) -> Tensor:
-        """`[rows, cells, vocabulary]` for the current block, whose codes and masks are `canvas`."""
+    @property
+    def company(self) -> Hashable:
+        """A model's denoisers that agree on this can share their next pass."""
+
+    def forward(self, denoisers: Sequence[Any], canvases: Sequence[Tensor], /) -> Sequence[Tensor]:
+        """One pass: hidden states for each denoiser's current block, whose codes and masks are its canvas.
+
+        Running it twice is the same as running it once.
+        """
+
+    def logits(self, hidden: Tensor, cells: Tensor) -> Tensor:
+        """`[rows, cells, vocabulary]`, from this denoiser's part of a pass."""
 
     def commit(self, codes: np.ndarray) -> None:
         """Makes the finished block part of the past."""
@@ -60,28 +72,26 @@ class Job:
         self.denoiser, self.rule, self.plan, self.segment = denoiser, rule, plan, segment
         self.block = 0
         self.reason: Literal["eos", "length"] | None = None  # why it ended, once it has
+        self.error: Exception | None = None
+        self.choices: list[Choice] = []  # that the host has not looked at
         if denoiser.device.type == "cuda":
             self.stride = _GPU_STEPS
         self._open_block()
 
-    @torch.inference_mode()
-    def advance(self) -> list[Revealed | Committed]:
-        """Takes a step, which is one forward pass; a GPU takes several before the host looks at what they chose."""
+    def choose(self, hidden: Tensor) -> None:
+        logits = self.denoiser.logits(hidden, self.masked)
+        choice, self.masked = self.rule.choose(logits, self.canvas, self.masked, self.step + len(self.choices))
+        self.canvas.index_copy_(0, choice.cells, choice.codes)
+        self.choices.append(choice)
+
+    def report(self) -> list[Revealed | Committed]:
         events: list[Revealed | Committed] = []
-        for choice in self.take_steps():
+        choices, self.choices = self.choices, []
+        for choice in choices:
             events.append(event := self._report(choice))
             if self.plan.mask_id not in self.known or (self.rule.stops_at_eos and self.plan.eos_id in event.codes):
                 return [*events, self._commit()]
         return events
-
-    def take_steps(self) -> list[Choice]:
-        choices: list[Choice] = []
-        while len(choices) < self.stride and len(self.masked):
-            logits = self.denoiser.logits(self.canvas, self.masked)
-            choice, self.masked = self.rule.choose(logits, self.canvas, self.masked, self.step + len(choices))
-            self.canvas.index_copy_(0, choice.cells, choice.codes)
-            choices.append(choice)
-        return choices
 
     def _open_block(self) -> None:
         cells, device = self.plan.block_frames * self.plan.codebooks, self.denoiser.device
@@ -114,4 +124,51 @@ class Job:
             self.denoiser.commit(self.known)
             self.rule.commit(self.known)
             self._open_block()
+        if self.reason:
+            del self.denoiser  # its memory need not wait for the caller
         return event
+
+
+@torch.inference_mode()
+def step(jobs: Sequence[Job]) -> list[list[Revealed | Committed]]:
+    """Each job's events from one forward pass; a GPU takes several before the host looks at what they chose.
+
+    A job that fails keeps its `error`, and the others go on.
+    """
+    take_steps(jobs)
+    made: list[list[Revealed | Committed]] = []
+    for job in jobs:
+        try:
+            made.append([] if job.error else job.report())
+        except Exception as error:
+            job.error = error
+            made.append([])
+    return made
+
+
+def take_steps(jobs: Sequence[Job]) -> None:
+    for _ in range(jobs[0].stride):
+        companies = defaultdict(list)
+        for job in jobs:
+            if len(job.masked) and not job.error:
+                companies[job.denoiser.company].append(job)
+        for company in companies.values():
+            _pass(company)
+
+
+def _pass(jobs: Sequence[Job]) -> None:
+    try:
+        states = jobs[0].denoiser.forward([job.denoiser for job in jobs], [job.canvas for job in jobs])
+    except Exception as error:
+        if len(jobs) == 1:
+            jobs[0].error = error
+            return
+    else:
+        for job, hidden in zip(jobs, states, strict=True):
+            try:
+                job.choose(hidden)
+            except Exception as error:
+                job.error = error
+        return
+    for job in jobs:  # one of them is at fault, or they do not fit in memory together
+        _pass([job])

@@ -15,7 +15,7 @@ from dllm_tts.codecs.streaming import StreamingDecoder
 from dllm_tts.diffusion.loop import Job, Plan
 from dllm_tts.diffusion.scheduled import LOG_FLOOR, Calibrated, generator
 from dllm_tts.diffusion.settings import Settings
-from dllm_tts.family import Segment
+from dllm_tts.family import Pace, Segment
 from dllm_tts.models.chatterbox_text import Line, TextReader, lines
 from dllm_tts.models.t3 import CODES, EOS, MASK, START, T3, Layout, most_frames
 from dllm_tts.models.voice_encoder import VoiceEncoder
@@ -36,6 +36,7 @@ class Chatterbox:
 
     def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
         self.device = device
+        self.pace = Pace(look_ahead=2) if device.type == "cpu" else Pace()  # a line's cache takes up to 1 GB there
         self.reader = TextReader(folder / "tokenizer.json")
         self.listener = VoiceEncoder.load(folder / "ve.safetensors", device)
         self.codec = S3Codec(folder / "s3gen.safetensors", device)
@@ -66,8 +67,8 @@ class Chatterbox:
         for text_ids in range(1, 4 * READ_STEP, READ_STEP):
             blocks = self._denoiser(prompt, Settings(block_size=16, guidance=1), [0] * text_ids, 512)
             for _ in range(32 if text_ids > 2 * READ_STEP else 2):
-                blocks.logits(canvas, cells)
-                blocks.logits(canvas, cells)
+                for _ in range(2):
+                    blocks.logits(blocks.forward([blocks], [canvas])[0], cells)
                 blocks.commit(np.zeros(16, int))
             del blocks  # so that the next borrows the same cache
         self.codec.warm(prompt.reference)

@@ -16,11 +16,12 @@ from torch import Tensor, nn
 from dllm_tts.codecs.mini.codec import Encoding, MiniCodec
 from dllm_tts.codecs.mini.network import CodecNetwork
 from dllm_tts.codecs.streaming import StreamingDecoder
+from dllm_tts.compute.packing import pack
 from dllm_tts.diffusion.loop import Job, Plan
 from dllm_tts.diffusion.rules import Threshold
 from dllm_tts.diffusion.settings import Settings
 from dllm_tts.errors import ModelError, TextError
-from dllm_tts.family import Segment
+from dllm_tts.family import Pace, Segment
 from dllm_tts.models.backbone import BackboneConfig
 from dllm_tts.models.frontend import Line, lines
 from dllm_tts.models.mini import EOS, MASK, Layout, MiniModel, chain, shorten_prompt
@@ -62,7 +63,10 @@ class Mini:
             cause = " ".join(str(error).split())[:200]
             raise ModelError(f"{folder} is not a whole dllm-tts checkpoint ({cause}).") from error
         self.model, self.codec = model.to(device, dtype), MiniCodec(codec.to(device))
+        pack(self.model)
+        pack(self.codec.network)
         self.caches = Caches(self.model.backbone)
+        self.pace = Pace(lanes=2, one_thread=True) if device.type == "cpu" else Pace()
 
     def prompt(self, voice: Voice) -> Prompt:
         encoding = self.codec.encode(voice.samples, voice.sample_rate)

@@ -13,7 +13,7 @@ from dllm_tts.diffusion.loop import Job, Plan
 from dllm_tts.diffusion.scheduled import Layered, generator
 from dllm_tts.diffusion.settings import RANGES, Settings
 from dllm_tts.errors import SettingError, TextError
-from dllm_tts.family import Segment
+from dllm_tts.family import Pace, Segment
 from dllm_tts.models.omnivoice import design, duration, languages
 from dllm_tts.models.omnivoice.chunks import chunks
 from dllm_tts.models.omnivoice.network import OmniVoiceModel
@@ -41,6 +41,7 @@ class _Style(NamedTuple):
 class OmniVoice:
     def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
         self.device = device
+        self.pace = Pace(look_ahead=0) if device.type == "cpu" else Pace()  # one canvas already fills a CPU
         self.prompter = Prompter(folder / "tokenizer.json")
         self.codec = HiggsCodec(folder / "audio_tokenizer", device)
         self.model = OmniVoiceModel.load(folder, device, dtype)
@@ -85,7 +86,8 @@ class OmniVoice:
             for text_ids in (ROW_STEP // 2, 3 * ROW_STEP // 2):
                 x = self.model.prompt([0] * text_ids, prompt.codes)
                 cells = torch.zeros(frames * self.model.codebooks, dtype=torch.long, device=self.device)
-                FullCanvas(self.model, self.run, x, frames, 1).logits(cells, cells)
+                canvas = FullCanvas(self.model, self.run, x, frames, 1)
+                canvas.logits(canvas.forward([canvas], [cells])[0], cells)
         self.codec.warm()
 
     def _segments(

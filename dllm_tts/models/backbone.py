@@ -1,12 +1,15 @@
 """The transformer: pre-norm, rotary positions and SwiGLU, with the options of Llama, Qwen2 and Qwen3."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from dllm_tts.compute.batching import Batch, Rounding
 
 Rotation = tuple[Tensor, Tensor]
 
@@ -41,13 +44,13 @@ class Memory(Protocol):
 
 
 def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
-    """`mask` is added to the scores, and is `[queries or 1, keys]`."""
+    """`mask` is added to the scores, and is `[..., queries or 1, keys]`."""
     groups = query.shape[1] // key.shape[1]
     if groups == 1:
         return F.scaled_dot_product_attention(query, key, value, mask)
     # Heads that share keys pose as one head with more queries, because few fused kernels take groups and a mask.
     folded = query.reshape(*key.shape[:2], -1, key.shape[3])
-    mask = mask.repeat(groups, 1) if len(mask) > 1 else mask
+    mask = mask.tile(groups, 1) if mask.shape[-2] > 1 else mask
     return F.scaled_dot_product_attention(folded, key, value, mask).reshape(query.shape)
 
 
@@ -64,18 +67,18 @@ class Layer(nn.Module):
         self.gate_up = nn.Linear(config.width, 2 * config.hidden, bias=False)
         self.down = nn.Linear(config.hidden, config.width, bias=False)
 
-    def forward(self, x: Tensor, rotation: Rotation, memory: Memory) -> Tensor:
+    def forward(self, x: Tensor, rotation: Rotation, memory: Memory, batch: Batch) -> Tensor:
         config, (cos, sin) = self.config, rotation
-        qkv = self.qkv(self.attention_norm(x)).unflatten(-1, (-1, config.key_heads, config.head_width))
+        qkv = batch.product(self.qkv, self.attention_norm(x)).unflatten(-1, (-1, config.key_heads, config.head_width))
         qk = qkv[:, :, :-1]  # [batch, tokens, groups + 1, key_heads, head_width]
         if self.qk_gain is not None:
             qk = F.rms_norm(qk, qk.shape[-1:], eps=config.norm_eps) * self.qk_gain.flatten(1, 3)
-        qk = torch.addcmul(qk * cos, qk.roll(config.head_width // 2, -1), sin).to(qkv.dtype)
+        qk = (qk * cos + qk.roll(config.head_width // 2, -1) * sin).to(qkv.dtype)
         query, key = qk.flatten(2, 3).transpose(1, 2).split_with_sizes([config.heads, config.key_heads], 1)
         mixed = memory.attend(self.index, query, key, qkv[:, :, -1].transpose(1, 2))
-        x = x + self.out(mixed.transpose(1, 2).flatten(2))
-        gate, up = self.gate_up(self.mlp_norm(x)).chunk(2, -1)
-        return x + self.down(F.silu(gate) * up)
+        x = x + batch.product(self.out, mixed.transpose(1, 2).flatten(2))
+        gate, up = batch.product(self.gate_up, self.mlp_norm(x)).chunk(2, -1)
+        return x + batch.product(self.down, batch.curve(F.silu, gate) * up)
 
 
 class Backbone(nn.Module):
@@ -84,6 +87,7 @@ class Backbone(nn.Module):
         self.config = config
         self.layers = nn.ModuleList(Layer(config, index) for index in range(config.layers))
         self.norm = nn.RMSNorm(config.width, config.norm_eps)
+        self.rounding = Rounding()
 
     def rotation(self, positions: Tensor) -> Rotation:
         """Rotary factors for `positions`, `[batch, tokens, axes]`. The heads are shared out among the axes."""
@@ -98,7 +102,9 @@ class Backbone(nn.Module):
         cos, sin = angles.cos().to(self.norm.weight.dtype), angles.sin().to(self.norm.weight.dtype)
         return torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)
 
-    def forward(self, x: Tensor, rotation: Rotation, memory: Memory) -> Tensor:
+    def forward(self, x: Tensor, rotation: Rotation, memory: Memory, lengths: Sequence[int] = ()) -> Tensor:
+        """With `lengths`, `x` is several jobs' tokens end to end, and each job gets the bits that it would alone."""
+        batch = Batch(lengths, self.rounding)
         for layer in self.layers:
-            x = layer(x, rotation, memory)
+            x = layer(x, rotation, memory, batch)
         return self.norm(x)

@@ -2,6 +2,8 @@
 
 import weakref
 from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -12,6 +14,7 @@ from dllm_tts.diffusion.staircase import Slots, staircase
 from dllm_tts.models.backbone import Backbone, attention
 
 _CAPACITY_STEP, SPAN_STEP, READ_STEP = 1024, 256, 64
+BENCH_ROWS, BENCH_TOKENS = 16, 1024
 
 
 class Cache:
@@ -43,20 +46,39 @@ class Cache:
         return torch.where(allowed, 0.0, -torch.inf).to(self.slots.dtype)
 
 
+class Part(NamedTuple):
+    """One job's share of a pass: a cache, and the arguments of its `run`."""
+
+    cache: Cache
+    x: Tensor  # [rows, tokens, width]
+    cos: Tensor
+    sin: Tensor
+    places: Tensor
+    mask: Tensor
+
+
 class _Pass:
     def __init__(self, backbone: Backbone, slots: Tensor) -> None:
         self.backbone, self.slots = backbone, slots
 
     def __call__(self, x: Tensor, cos: Tensor, sin: Tensor, places: Tensor, mask: Tensor) -> Tensor:
+        return self.backbone(x, (cos, sin), Window(self.slots[:, :, : len(x)], places, mask))
+
+
+class Window:
+    """The part of a cache that a pass sees. `places` and `mask` are for all rows, or have a first axis for each."""
+
+    def __init__(self, slots: Tensor, places: Tensor, mask: Tensor) -> None:
         self.places, self.mask = places, mask
-        self.seen = self.slots[:, :, : len(x), :, : mask.shape[1]].flatten(0, 1).unbind()
-        return self.backbone(x, (cos, sin), self)
+        self.seen = slots[..., : mask.shape[-1], :].flatten(0, 1).unbind()
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        keys, values = self.seen[2 * layer], self.seen[2 * layer + 1]
-        return attention(
-            query, keys.index_copy_(2, self.places, key), values.index_copy_(2, self.places, value), self.mask
-        )
+        return attention(query, self._store(2 * layer, key), self._store(2 * layer + 1, value), self.mask)
+
+    def _store(self, index: int, x: Tensor) -> Tensor:
+        if self.places.ndim == 1:
+            return self.seen[index].index_copy_(2, self.places, x)
+        return self.seen[index].scatter_(2, self.places[:, None, :, None].expand_as(x), x)
 
 
 class Caches:
@@ -65,6 +87,11 @@ class Caches:
     def __init__(self, backbone: Backbone) -> None:
         self.backbone = backbone
         self.free: defaultdict[tuple[int, int], list[Cache]] = defaultdict(list)
+
+    @cached_property
+    def bench(self) -> Cache:
+        """Where graphs run several jobs at once. It is made when it is first needed."""
+        return Cache(self.backbone, BENCH_ROWS, BENCH_TOKENS)
 
     def lend(self, borrower: object, rows: int, tokens: int) -> Cache:
         """The cache comes back when `borrower` is gone."""

@@ -1,15 +1,17 @@
 """The denoiser for block-causal models: the past is stored once, and a step rewrites only its own block."""
 
+from collections.abc import Hashable, Sequence
 from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dllm_tts.compute.graphs import bucket
+from dllm_tts.compute.graphs import bucket, graphs_run_on
 from dllm_tts.diffusion.staircase import Slots, staircase
 from dllm_tts.models.backbone import Backbone
-from dllm_tts.runtime.cache import SPAN_STEP, Caches
+from dllm_tts.runtime.cache import BENCH_TOKENS, SPAN_STEP, Caches, Part
+from dllm_tts.runtime.together import end_to_end, on_bench
 
 
 class BlockModel(Protocol):
@@ -51,7 +53,7 @@ class CachedBlocks:
         past: Tensor | None = None,
     ) -> None:
         """`prompt` is `[tokens, width]`. `past`, from another denoiser with the same opening, saves reading it."""
-        self.model, self.layout, self.rows = model, layout, 1 + guided
+        self.model, self.caches, self.layout, self.rows = model, caches, layout, 1 + guided
         self.device, self.stored = prompt.device, layout.read_first
         self.cache = caches.lend(self, self.rows, len(prompt) + layout.most_frames + block_size)
         if past is not None:
@@ -64,13 +66,23 @@ class CachedBlocks:
     def past(self) -> Tensor:
         return self.cache.slots[..., : self.layout.read_first, :]
 
-    def logits(self, canvas: Tensor, cells: Tensor) -> Tensor:
+    @property
+    def company(self) -> Hashable:
+        """The first pass goes alone, because each text gives it another length, and a library tunes itself to each."""
+        too_long = graphs_run_on(self.device) and self.aim[3].shape[1] > BENCH_TOKENS
+        return self if self.stored == self.layout.read_first or too_long else None
+
+    def forward(self, denoisers: Sequence["CachedBlocks"], canvases: Sequence[Tensor]) -> list[Tensor]:
+        parts = [denoiser._part(canvas) for denoiser, canvas in zip(denoisers, canvases, strict=True)]
+        if len(parts) == 1:
+            return [parts[0].cache.run(*parts[0][1:])]
+        return on_bench(self.caches.bench, parts) if graphs_run_on(self.device) else end_to_end(parts)
+
+    def logits(self, hidden: Tensor, cells: Tensor) -> Tensor:
         """`[rows, cells, vocabulary]`. With guidance, the second row has not seen the prompt."""
-        x, clean = self.model.embed(canvas), len(self.waiting)
-        hidden = self.cache.run((torch.cat([self.waiting, x]) if clean else x).expand(self.rows, -1, -1), *self.aim)
-        if clean:
+        if clean := len(self.waiting):
             self.stored += clean
-            self.waiting, self.before, hidden = x[:0], hidden[:, clean - 1 : clean], hidden[:, clean:]
+            self.waiting, self.before, hidden = self.waiting[:0], hidden[:, clean - 1 : clean], hidden[:, clean:]
             cos, sin, places, mask = self.aim
             self.aim = cos[:, clean:], sin[:, clean:], places[clean:], mask[-1:]
         if self.model.shifted:
@@ -80,6 +92,11 @@ class CachedBlocks:
     def commit(self, codes: np.ndarray) -> None:
         self.layout.commit(codes)
         self._wait(self.model.embed(self._tensor(codes)), self.positions, len(codes), self.model.causal_blocks)
+
+    def _part(self, canvas: Tensor) -> Part:
+        x = self.model.embed(canvas)
+        x = torch.cat([self.waiting, x]) if len(self.waiting) else x
+        return Part(self.cache, x.expand(self.rows, -1, -1), *self.aim)
 
     def _wait(self, x: Tensor, positions: np.ndarray, block_size: int, causal: bool) -> None:
         """Clean tokens ride along with the next block's first step, which saves a pass for every block."""
