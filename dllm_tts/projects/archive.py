@@ -4,6 +4,7 @@ import json
 import os
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, BinaryIO
 
@@ -96,7 +97,7 @@ def write(project: "Project", path: str | os.PathLike[str]) -> None:
     cast = project.casting
     voices = {fingerprint(voice): voice for voice in [*cast.voices.values(), *cast.designed.values()]}
     packed = [pack(voice) for voice in voices.values()]
-    lines = [Line(**vars(line) | {"takes": list(line.takes)}) for line in project.lines]  # a stream may be adding takes
+    lines = [replace(line, takes=list(line.takes)) for line in project.lines]  # a stream may be adding takes
     index = _index(project, lines, {key: number for number, key in enumerate(voices)}, list(map(len, packed)))
     try:
         if _length(_parse(index)) + len(index) > LARGEST_BYTES - 1000:
@@ -217,7 +218,9 @@ def _fill(project: "Project", file: BinaryIO, size: int, voice_label: str) -> No
         return Take(np.frombuffer(piece(2 * about.length), "<i2"), **about.model_dump(exclude={"length"}))
 
     voices = [unpack(piece(length), voice_label) for length in contents.voices]
-    project.lines = [Line(**dict(line) | {"takes": list(map(take, line.takes))}) for line in contents.lines]
+    project.lines = [
+        Line(**line.model_dump(exclude={"takes"}), takes=list(map(take, line.takes))) for line in contents.lines
+    ]
     if file.read(4) != checksum.to_bytes(4, "little"):
         raise ValueError("its bytes have changed")
     project.seed, project.model, project.typed = contents.seed, contents.model, contents.script

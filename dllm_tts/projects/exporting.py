@@ -42,6 +42,10 @@ def export_audio(project: "Project", path: str | os.PathLike[str], loudness: flo
     write_pieces(path, pieces(), rate, f"{SYNTHETIC_TAG}, seed {project.seed}")
 
 
+def export_take(take: Take, path: str | os.PathLike[str]) -> None:
+    write_pieces(path, [take.samples], take.sample_rate, f"{SYNTHETIC_TAG}, seed {take.seed}")
+
+
 def export_subtitles(project: "Project", path: str | os.PathLike[str]) -> None:
     check_subtitle_path(path)
     (placed, rate), cues, end = _lay_out(project), [], 0

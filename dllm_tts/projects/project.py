@@ -72,7 +72,8 @@ class Project:
         """`voice` is a `Voice`, a file or a name. Naming a speaker also finds one who was taken for a heading."""
         name = self.casting.spelt(speaker)
         if not isinstance(voice, Voice):
-            voice, label = open_voice(voice), label or Path(voice).name
+            source, voice = voice, open_voice(voice)
+            label = label or Path(source).name
         self.casting.check_room([*self.speakers, name])
         if name and name not in self.voices:
             named = script.cut(self.script, self._names(self.script, name))
@@ -104,17 +105,23 @@ class Project:
 
     def choose(self, index: int, take: int) -> None:
         """Makes one of a line's takes the one that is played and exported. The line gets that take's text back."""
-        line = self.line(index)
-        if not (isinstance(take, Integral) and 0 <= take < len(line.takes)):
-            raise ProjectError(f"There is no such take: line {index + 1} has {len(line.takes)}.")
-        if line.takes[take].text != line.text:
-            line.text, self.typed = line.takes[take].text, None
+        line, text = self.line(index), self.take(index, take).text
+        if text != line.text:
+            line.text, self.typed = text, None
         line.chosen = int(take)
 
     def line(self, index: int) -> Line:
         if not (isinstance(index, Integral) and 0 <= index < len(self.lines)):
             raise ProjectError(f"There is no such line: the project has {len(self.lines):,}.")
         return self.lines[index]
+
+    def take(self, index: int, take: int | None = None) -> Take:
+        """One of a line's takes; by default, the chosen one."""
+        line = self.line(index)
+        number = line.chosen if take is None else take
+        if number is None or not (isinstance(number, Integral) and 0 <= number < len(line.takes)):
+            raise ProjectError(f"There is no such take: line {index + 1} has {len(line.takes) or 'none'}.")
+        return line.takes[number]
 
     def is_current(self, index: int) -> bool:
         """Whether its chosen take fits its text, pronunciation, voice, settings and model, or it has no words."""
