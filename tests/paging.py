@@ -1,5 +1,7 @@
 """What a visitor does in the page."""
 
+import re
+
 import numpy as np
 import soundfile
 from playwright.sync_api import expect
@@ -11,7 +13,7 @@ expect.set_options(timeout=30_000)
 
 
 def press(page, name):
-    page.get_by_role("button", name=name).click()
+    page.get_by_role("button", name=re.compile(f"^{name}( ▼)?$")).click()
 
 
 def enter(page, text, seed=None):

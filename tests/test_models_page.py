@@ -82,7 +82,7 @@ def test_a_voice_is_designed_in_another_language(visit, released):
     page = visit()
     choose(page, "omnivoice")
     enter(page, "Bonjour à tous [laughter].", seed=1)
-    for label, option in (("Or design a voice", "female"), ("Or design a voice", "low pitch"), ("Language", "French")):
+    for label, option in (("Design a voice", "female"), ("Design a voice", "low pitch"), ("Language", "French")):
         page.get_by_role("combobox", name=label).click()
         page.keyboard.press("Control+A")
         page.keyboard.type(option)

@@ -128,7 +128,7 @@ def test_a_voice_can_be_recorded(visit):
 
 def test_recordings_and_results_are_deleted_in_time(visit, recording, tmp_path):
     soundfile.write(tmp_path / "me.wav", recording, 16_000)
-    hurried = "from dllm_tts import cli; from dllm_tts.studio import page; page.KEEP_FILES_S = 12; cli.main(['studio'])"
+    hurried = "from dllm_tts import cli; import dllm_tts.studio.housekeeping as h; h.KEEP_S = 12; cli.main(['studio'])"
     with studio([sys.executable, "-c", hurried], GRADIO_TEMP_DIR=str(kept := tmp_path / "kept")) as served:
         page = visit(served.url)
         upload(page, tmp_path / "me.wav")

@@ -39,10 +39,12 @@ class Controls:
         choices = next((spec.choices[name] for spec in self.specs.values() if name in spec.choices), [("", "")])
         control: gr.components.Component
         if name == "design":
-            info = "Choose attributes to make up a voice, in place of the recording."
-            control = gr.Dropdown(choices, label="Or design a voice", info=info, multiselect=True, **options)
+            info = "Choose attributes to make up a voice, in place of the recording or a script's narrator."
+            control = gr.Dropdown(
+                choices, label="Design a voice", info=info, multiselect=True, allow_custom_value=True, **options
+            )
         elif name == "language":
-            control = gr.Dropdown(choices, label=label, **options)
+            control = gr.Dropdown(choices, label=label, allow_custom_value=True, **options)
         elif name == "order":
             control = gr.Radio(_ORDERS, label=label, info=MEANINGS[name], **options)
         elif name == "follow_text":
@@ -66,14 +68,24 @@ class Controls:
         paper.click(None, outputs=outputs, js=f"() => {json.dumps([_value(Settings(), name) for name in decoding])}")
         defaults = {key: [_value(spec.defaults, name) for name in decoding] for key, spec in self.specs.items()}
         reset.click(None, model, outputs, js=f"(model) => ({json.dumps(defaults)})[model]")
-        looks = {key: _look(spec) for key, spec in self.specs.items()}
-        model.input(None, model, [*self.inputs, paper, text], js=f"(model) => ({json.dumps(looks)})[model]")
+        self.shown: list[gr.components.Component] = [*self.inputs, paper, text]
+        looks = {key: self.look(key, {}) for key in self.specs}
+        model.input(None, model, self.shown, js=f"(model) => ({json.dumps(looks)})[model]")
+
+    def look(self, model: str, changes: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """Updates for all that is `shown`, with the model's defaults but for `changes`."""
+        spec = self.specs[model]
+        settings = spec.settings(model, **{name: value for name, value in changes.items() if name in spec.controls})
+        controls = [gr.update(value=_value(settings, name), visible=name in spec.controls) for name in MEANINGS]
+        return [*controls, gr.update(visible="threshold" in spec.controls), gr.update(info=spec.hint)]
 
 
-def _look(spec: Spec) -> list[dict[str, Any]]:
-    controls = [gr.update(value=_value(spec.defaults, name), visible=name in spec.controls) for name in MEANINGS]
-    return [*controls, gr.update(visible="threshold" in spec.controls), gr.update(info=spec.hint)]
+def typed_seed(typed: str | None) -> Any:
+    """A number if it is one, and otherwise the text itself, for the engine to refuse by name."""
+    typed = str("" if typed is None else typed).strip()[:40]
+    return int(typed) if typed.isdecimal() else typed or None
 
 
 def _value(settings: Settings, name: str) -> Any:
-    return [] if name == "design" else getattr(settings, name)
+    value = getattr(settings, name)
+    return [part.strip() for part in value.split(",") if part.strip()] if name == "design" else value

@@ -5,11 +5,14 @@ import json
 import time
 from collections.abc import Callable, Iterable, Iterator
 
+import numpy as np
+
 from dllm_tts import Audio, Committed, Event
 from dllm_tts.audio.writing import to_pcm16
 from dllm_tts.diffusion.trace import plain
 
-_PATIENCE_S = 0.05  # steps wait this long for company; sound never waits
+_PATIENCE_S, _LONGEST_WAIT_S = 0.05, 0.5  # how long events wait for company
+_SAFE_LEAD_S = 3  # with less than this left to play, sound never waits
 
 
 def message(run: str, **content: object) -> str:
@@ -18,20 +21,29 @@ def message(run: str, **content: object) -> str:
 
 
 def messages(run: str, events: Iterable[Event], label: Callable[[int], str]) -> Iterator[str]:
-    batch, sent_at = [], time.perf_counter()
+    """Each costs the server and the browser milliseconds, so they get rarer as the sound gets ahead of the listener."""
+    batch, opens, sent_at, played_at = [], True, time.perf_counter(), 0.0
     for event in events:
         batch.append(_pack(event, label))
-        if isinstance(event, Audio) or time.perf_counter() - sent_at > _PATIENCE_S:
-            yield message(run, events=batch)
-            batch, sent_at = [], time.perf_counter()
-    if batch:
-        yield message(run, events=batch)
+        now, audio = time.perf_counter(), event if isinstance(event, Audio) else None
+        ahead_s = played_at - now
+        if audio:
+            played_at = max(played_at, now) + len(audio.samples) / audio.sample_rate
+        hurried = audio and ahead_s < _SAFE_LEAD_S
+        if hurried or now - sent_at > min(max(_PATIENCE_S, ahead_s / 8), _LONGEST_WAIT_S):
+            yield message(run, opens=opens, events=batch)
+            batch, opens, sent_at = [], False, time.perf_counter()
+    yield message(run, opens=opens, events=batch)
+
+
+def sound(samples: np.ndarray, sample_rate: int, offset: int = 0) -> dict[str, object]:
+    pcm = base64.b64encode(to_pcm16(samples).tobytes()).decode()
+    return {"kind": "audio", "offset": offset, "length": len(samples), "rate": sample_rate, "pcm": pcm}
 
 
 def _pack(event: Event, label: Callable[[int], str]) -> dict[str, object]:
     if isinstance(event, Audio):
-        pcm = base64.b64encode(to_pcm16(event.samples).tobytes()).decode()
-        return {"kind": "audio", "offset": event.offset, "rate": event.sample_rate, "pcm": pcm}
+        return sound(event.samples, event.sample_rate, event.offset)
     if isinstance(event, Committed):
         return plain(event) | {"labels": [label(code) for code in event.codes]}
     return plain(event)

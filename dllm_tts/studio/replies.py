@@ -49,6 +49,6 @@ class Downloads:
     def __init__(self) -> None:
         self.file = gr.File(visible="hidden")
 
-    def on(self, button: gr.Button, make: Callable[..., str | None], inputs: list[Any]) -> None:
-        save = "(file) => { Object.assign(document.createElement('a'), { href: file.url, download: file.orig_name }).click() }"
-        button.click(make, inputs, self.file, **QUIETLY).success(None, self.file, js=save)
+    def on(self, trigger: Callable[..., Any], make: Callable[..., str | None], inputs: list[Any]) -> None:
+        save = "(file) => Object.assign(document.createElement('a'), { href: file.url, download: '' }).click()"
+        trigger(make, inputs, self.file, **QUIETLY).success(None, self.file, js=save)

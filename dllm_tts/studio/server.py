@@ -14,7 +14,8 @@ from dllm_tts.studio.access import LOOPBACK, Access, switched_on
 from dllm_tts.studio.admission import ADMISSION
 from dllm_tts.studio.guard import LARGEST_UPLOAD_BYTES, Guard
 from dllm_tts.studio.housekeeping import HOUSEKEEPER
-from dllm_tts.studio.page import build, static
+from dllm_tts.studio.page import build
+from dllm_tts.studio.replies import static
 from dllm_tts.studio.shelf import Shelf
 from dllm_tts.studio.speech_api import routes
 

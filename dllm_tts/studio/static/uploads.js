@@ -7,7 +7,7 @@ function passOn(input, file) {
   input.files = files.files;
 }
 
-const uploadField = (event) => event.target.closest?.("#clip")?.querySelector("input[type=file]");
+const uploadField = (event) => event.target.closest?.(".clip")?.querySelector("input[type=file]");
 
 addEventListener("click", (event) => uploadField(event)?.setAttribute("accept", "audio/*,video/*"), true);
 addEventListener("change", (event) => event.target === uploadField(event) && event.target.files.length && passOn(event.target, event.target.files[0]), true);

@@ -59,7 +59,7 @@ function addBlock() {
 
 const handlers = {
   started(event) {
-    Object.assign(run, { started: event, frameSeconds: 1 / event.frame_rate / event.settings.speed });
+    Object.assign(run, { started: event, clock: run.sounded, frameSeconds: 1 / event.frame_rate / event.settings.speed });
     figure("seed", event.seed);
     find(".by").textContent = event.model;
     find(".by-threshold").hidden = !event.controls.includes("threshold");
@@ -77,9 +77,9 @@ const handlers = {
   },
   audio(event) {
     player.play(event);
+    run.sounded = (event.offset + event.length) / event.rate;
   },
   finished(event) {
-    run.clock = event.audio_s;
     figure("first", `${Math.round(event.first_audio_s * 1000)} ms`);
     figure("rtf", (event.elapsed_s / event.audio_s).toFixed(3));
   },
@@ -130,31 +130,39 @@ watch("value", () => {
   if (ended.has(message.run)) return;
   if (run.id === null) {
     // A run that was stopped before its first message can still send some.
-    if (run.over || message.events?.[0].kind !== "started" || message.events[0].segment) return ended.add(message.run);
+    if (run.over || !message.opens) return ended.add(message.run);
     run.id = message.run;
     blocks = [];
     find(".blocks").replaceChildren();
     find(".status").textContent = "Speaking…";
-    figure("first", "…");
-    figure("rtf", "…");
+    for (const name of ["first", "rtf", "passes"]) figure(name, "–");
     requestAnimationFrame(() => animate(run));
   }
   message.events?.forEach((event) => handlers[event.kind](event));
   if (message.done) {
-    const made = `${run.clock.toFixed(1)} s of speech in ${count(blocks.length, "block")}, by ${run.started.rule}.`;
+    const made = message.summary ?? `${run.sounded.toFixed(1)} s of speech in ${count(blocks.length, "block")}, by ${run.started.rule}.`;
     Object.assign(run, { done: true, summary: [made, ...message.notes].join(" ") });
   }
 });
 
 window.dllmStudio = {
-  begin() {
+  // Silences everything. Called from a click, it also wins the browser's leave to make sound.
+  wake() {
+    this.stop("Stopped.");
     player.wake();
     player.open(player.context?.sampleRate ?? props.rate);
     document.querySelectorAll("audio").forEach((audio) => audio.pause());
+  },
+  play(sound) {
+    player.hush();
+    player.play(sound);
+  },
+  begin(scroll = true) {
+    this.wake();
     if (run) ended.add(run.id);
-    run = { id: null, clock: 0, passes: 0, next: 0, following: true };
+    run = { id: null, clock: 0, sounded: 0, passes: 0, next: 0, following: true };
     find(".status").textContent = "Listening to the voice…";
-    if (find(".hero").getBoundingClientRect().top > innerHeight * 0.6) {
+    if (scroll && find(".hero").getBoundingClientRect().top > innerHeight * 0.6) {
       element.scrollIntoView({ behavior: stillness.matches ? "instant" : "smooth" });
     }
   },
@@ -166,6 +174,9 @@ window.dllmStudio = {
       catchUp(Infinity);
     }
     finish(run.summary ?? words);
+  },
+  noteHeard() {
+    heard = true;
   },
   forgetHeard() {
     const was = heard;
