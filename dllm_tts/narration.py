@@ -16,8 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dllm_tts.audio.joining import Leveller
 from dllm_tts.audio.subtitles import Cue
-from dllm_tts.diffusion.events import Audio, Event, Finished, Started
+from dllm_tts.diffusion.events import Audio, Committed, Event, Finished, Started
 from dllm_tts.diffusion.settings import Settings
 from dllm_tts.engine import Engine, Request
 from dllm_tts.errors import TextError
@@ -87,9 +88,18 @@ def arrange(
 
 
 def speak_each(engine: Engine, requests: Iterable[Request]) -> Generator[tuple[int, Event], None, None]:
-    """`Engine.stream_each`, with every request's sound ready to stand beside any other's."""
+    """`Engine.stream_each`, with each request's sound brought to the same loudness."""
     with closing(engine.stream_each(requests)) as events:
-        yield from events
+        for index, group in groupby(events, itemgetter(0)):
+            leveller, block_cells, last = Leveller(engine.sample_rate), 0, False
+            for _, event in group:
+                if isinstance(event, Started):
+                    block_cells = event.block_frames * event.codebooks
+                elif isinstance(event, Committed):
+                    last = len(event.codes) + len(event.skipped) < block_cells
+                elif isinstance(event, Audio):
+                    event = replace(event, samples=leveller.push(event.samples, last))
+                yield index, event
 
 
 def designed_voice(engine: Engine, texts: Iterable[str], seed: int, settings: Settings) -> Voice:

@@ -28,6 +28,22 @@ READINGS = {
     "hard\r\nwrapped\r\n \r\nnext": "hard wrapped. next.",
     "Buy:\n- eggs\n- milk": "Buy. eggs. milk.",
     "1. Wash\n2. Dry": "one. Wash. two. Dry.",
+    "$20-$30, 50¢, ¥500, 20 USD": "twenty to thirty dollars, fifty cents, five hundred yen, twenty US dollars.",
+    "a $5 bill, $15/hr, 3,50 €": "a five dollar bill, fifteen dollars per hour, three euros and fifty cents.",
+    "Mon, 5 Jan or May 3-5": "Monday, the fifth of January or May third to fifth.",
+    "31.12.2024, 9am-5pm": "December thirty-first, twenty twenty-four, nine A-M to five P-M.",
+    "In 1066, 1234 ships": "In ten sixty-six, one thousand two hundred thirty-four ships.",
+    "1 000 000, 10k, 2³, 1½, 16:9": "one million, ten thousand, two cubed, one and a half, sixteen to nine.",
+    "5 - 3 = 2, 10%-20%, ±3": "five minus three equals two, ten percent to twenty percent, plus or minus three.",
+    "Call 911 or +44 20 7946": "Call nine one one or plus four four, two zero, seven nine four six.",
+    "221B N. Elm Dr. Apt. 4": "two twenty-one B North Elm Drive apartment four.",
+    "Springfield, IL 62704": "Springfield, Illinois, six two seven zero four.",
+    "St. John lives on Baker St. He is old.": "Saint John lives on Baker Street. He is old.",
+    "Mail bob.lee@example.de a file.txt": "Mail bob dot lee at example dot DE a file dot txt.",
+    "a 5 km run at 2 m/s": "a five kilometer run at two meters per second.",
+    "50 m², 5 µm and π": "fifty square meters, five micrometers and pi.",
+    "Lee et al., Fig. 3, pp. 10–12": "Lee and others, figure three, pages ten to twelve.",
+    "Queen Elizabeth I saw Acme™": "Queen Elizabeth the first saw Acme.",
 }
 
 
@@ -43,6 +59,14 @@ def test_text_is_read_as_a_person_would(typed, read):
         ("The GPT called NASA", "GPT", "JH IY P IY T IY"),
         ("The GPT called NASA", "NASA", "N AE S AH"),
         ("Tell US officials", "US", "Y UW EH S"),
+        ("STOP IT", "IT", "IH T"),
+        ("HELP US", "US", "AH S"),
+        ("the US ARMY", "US", "Y UW EH S"),
+        ("THE UK IS COLD", "UK", "Y UW K EY"),
+        ("the BBC IT team", "IT", "AY T IY"),
+        ("I said NO", "NO", "N OW"),
+        ("the UNHCR", "UNHCR", "Y UW EH N EY CH S IY AA R"),
+        ("an exam-ple", "exam-ple", "IH G Z AE M P AH L"),
         ("the apple", "the", "DH IY"),
         ("The wind blew", "wind", "W IH N D"),
         ("Wind the clock", "Wind", "W AY N D"),
@@ -62,6 +86,7 @@ def test_words_get_the_right_sounds(tts, sentence, word, phones):
 
 def test_what_is_dropped_is_reported():
     assert normalise("Nice 😀 work") == ("Nice work.", "😀")
+    assert normalise("a | b costs $5") == ("a b costs five dollars.", "|")
 
 
 @pytest.mark.parametrize(
@@ -78,7 +103,7 @@ def test_text_past_the_limit_is_refused():
         normalise("a" * (MOST_CHARACTERS + 1))
 
 
-@given(st.text() | st.text("0123456789 ,.:/-$%'\"apmIVXst\n"))
+@given(st.text() | st.text("0123456789 ,.:/-$€+^%'\"apmIVXst\n"))
 def test_any_text_is_refused_or_becomes_lines_that_fit(tts, text):
     try:
         reading = normalise(text).text

@@ -10,16 +10,8 @@ from dllm_tts.text.normalise import read_paragraphs, spell_out
 
 CLOSERS = "\"'”’)]"
 # The vocabulary has all of ASCII and Latin-1, and these.
-_KEPT = "‘’“”—―¥āō" + "".join(filter(str.isalpha, map(chr, range(0xC0, 0x100))))
+_KEPT = "‘’“”—―āō" + "".join(filter(str.isalpha, map(chr, range(0xC0, 0x100))))
 _SEAM = "\t"  # beside inserted words; it becomes a space only where two words would touch
-_TITLES = {"mr": "mister", "mrs": "misess", "dr": "doctor", "Drs": "doctors", "Maj": "major", "Hon": "honorable"}
-_DAYS = {"Mon": "monday", "Tue": "tuesday", "Wed": "wednesday", "Thur": "thursday", "Fri": "friday"}
-_UNITS = {
-    "ft": "foot", "yd": "yard", "m": "meter", "g": "gram", "l": "liter", "gal": "gallon", "cal": "calorie",
-    "sec": "second", "yr": "year", "mo": "month",
-}  # fmt: skip
-_AMOUNT = r"(\d+(?:[.,]\d+)*)"
-_COMPARISONS = {"<": "is less than", ">": "is greater than"}
 
 
 def spell(text: str) -> tuple[str, str]:
@@ -31,29 +23,14 @@ def spell(text: str) -> tuple[str, str]:
 
 def _read(text: str) -> str:
     text = re.sub(r"(\W)\1{3,}", r"\1\1\1", text)
-    text = spell_out(_expand(text), _respell, _insert)
+    text = spell_out(text, _respell, _insert)
     text = re.sub(r"\b(?:AI|CDN|CEO|CMS|TTS)\b", lambda match: " ".join(match[0].lower()), text)
     text = _punctuate(text)
     return text if any(map(str.isalpha, text)) else ""
 
 
-def _expand(text: str) -> str:
-    """What the makers read and `spell_out` does not."""
-    text = re.sub(r"\b(mrs?|dr|(?:Drs|Maj|Hon)(?=\.))\b\.?(?= \w)", lambda match: _TITLES[match[1]], text)
-    text = re.sub(rf"\b({'|'.join(_DAYS)})\.(?=,| [a-z\d])", lambda match: _DAYS[match[1]], text)
-    text = re.sub(rf"(?<![\w.,$£€]){_AMOUNT} ?({'|'.join(_UNITS)})\b(?!\.\w)(?:\.(?=,| [a-z]))?", _measure, text)
-    text = re.sub(r"(?<=\d )[<>](?= \d)", lambda match: _COMPARISONS[match[0]], text)
-    text = re.sub(r"\b[Vv]ol\.(?= \d)", "volume", text)
-    return re.sub(rf"¥{_AMOUNT}( [mb]illion)?", r"\1\2 yen", text)
-
-
-def _measure(match: re.Match[str]) -> str:
-    amount, unit = match[1], _UNITS[match[2]]
-    return f"{amount} {unit if amount == '1' else 'feet' if unit == 'foot' else unit + 's'}"
-
-
 def _respell(word: str) -> str:
-    return _TITLES["mrs"] if word == "Missus" else word.lower()
+    return "misess" if word == "Missus" else word.lower()
 
 
 def _insert(words: str) -> str:
@@ -62,7 +39,7 @@ def _insert(words: str) -> str:
 
 def _punctuate(text: str) -> str:
     # Markup has no sound, but the vocabulary has tags like [clear_throat].
-    text = re.sub(r"(\[[a-z_]+\])|[#$*<>\\^_`{|}~£€¥]", lambda match: match[1] or _SEAM, text)
+    text = re.sub(r"(\[[a-z_]+\])|[#$*<>\\^_`{|}~]", lambda match: match[1] or _SEAM, text)
     text = re.sub(rf"(?<=\w){_SEAM}+(?=\w)", " ", text).replace(_SEAM, "")
     text = re.sub(r"(?<=\[)(?:START|STOP|SPACE|UNK)(?=\])", lambda match: match[0].lower(), text)  # not control tokens
     text = re.sub("[—―]", "-", " ".join(text.split()))

@@ -8,27 +8,30 @@ from typing import NamedTuple
 from anyascii import anyascii
 
 from dllm_tts.errors import TextError
-from dllm_tts.text.numbers import MONTHS, read_numbers
+from dllm_tts.text.abbreviations import expand
+from dllm_tts.text.addresses import read_street_addresses, read_web_addresses
+from dllm_tts.text.amounts import SIGNS
+from dllm_tts.text.numbers import read_numbers
+from dllm_tts.text.split import OPENERS
 
 MOST_CHARACTERS = 200_000
 
-_TITLES = {
-    "Mr": "Mister", "Mrs": "Missus", "Ms": "Miz", "Dr": "Doctor", "Prof": "Professor", "St": "Saint", "Mt": "Mount",
-    "Capt": "Captain", "Gen": "General", "Lt": "Lieutenant", "Col": "Colonel", "Sgt": "Sergeant", "Rev": "Reverend",
-    "Sen": "Senator", "Gov": "Governor",
+_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho sigma sigma tau"
+_GREEK += " upsilon phi chi psi omega"
+_LETTERS = {case(chr(code)): name for code, name in enumerate(_GREEK.split(), ord("α")) for case in (str, str.upper)}
+_SYMBOLS = _LETTERS | {
+    "&": "and", "%": "percent", "+": "plus", "=": "equals", "@": "at", "×": "times", "°": "degrees", "÷": "divided by",
+    "±": "plus or minus", "≈": "approximately", "≠": "is not equal to", "≤": "at most", "≥": "at least",
+    "√": "the square root of", "∞": "infinity", "§": "section", "¶": "paragraph", "©": "copyright", "‰": "per mille",
+    "→": "to", "¢": "cents", "£": "pounds", "€": "euros", "¥": "yen", "₹": "rupees", "₩": "won", "₽": "rubles",
+    "₿": "bitcoin",
 }  # fmt: skip
-_SHORT_FORMS = {
-    "St": "Street", "Dr": "Drive", "Ave": "Avenue", "Rd": "Road", "Blvd": "Boulevard", "Jr": "Junior", "Sr": "Senior",
-    "Inc": "Incorporated", "Ltd": "Limited", "Dept": "Department", "etc": "et cetera", "approx": "approximately",
-}  # fmt: skip
-_LINKS = {"e.g": "for example", "i.e": "that is", "vs": "versus"}
-_MONTH_FORMS = {month[:3]: month for month in MONTHS if month != "May"} | {"Sept": "September"}
-_SYMBOLS = {"&": "and", "%": "percent", "+": "plus", "=": "equals", "@": "at", "×": "times", "°": "degrees"}
-_ADDRESS_MARKS = {".": "dot", "/": "slash", "-": "dash", "_": "underscore", "@": "at"}
-_ADDRESS = re.compile(
-    r"(?<![\w.@-])(?:https?://)?((?:[\w.+-]{1,64}@)?(?:[\w-]{1,63}\.){1,8}(?:com|org|net|edu|gov|io|ai|co|uk|dev)\b(?:/[\w./-]*\w)?)/?"
-)
+_SYMBOL = re.compile(f"[{''.join(_SYMBOLS)}]")
+_COMPARISONS = {"<": "less than", ">": "greater than", "<=": "at most", ">=": "at least"}
+_MUTE = "$<>^|~\\"  # ASCII that means something, and has a reading only beside a number
+_GREEK_WORD = re.compile("[\u0370-\u03ff\u1f00-\u1fff]{2,}")
 _BREAK = re.compile(r"\n\n|\n(?=[-*] |\d\d?[.)] +[A-Z])")
+_INITIAL = re.compile(rf"\b([A-HJ-Z])\.(?= (?!(?:{'|'.join(sorted(OPENERS))})\b(?!\.))[A-Z])")
 
 
 class Reading(NamedTuple):
@@ -57,6 +60,8 @@ def read_paragraphs(text: str, read: Callable[[str], str], keep: str = "") -> tu
     paragraphs = [reading for part in parts if (reading := read(" ".join(part.split())))]
     if not paragraphs:
         raise TextError("There is nothing to say: the text has no words.")
+    if any(symbol in plain for symbol in _MUTE):
+        dropped += "".join(filter(spell_out(" ".join(plain.split())).__contains__, _MUTE))
     return paragraphs, dropped
 
 
@@ -66,33 +71,53 @@ def unspoken(text: str) -> str:
 
 
 def _to_ascii(text: str, keep: str) -> tuple[str, str]:
-    text = unicodedata.normalize("NFKC", re.sub("(?<=\\d)(?=[¼-¾⅐-⅞])", " and ", text.replace("´", "'")))
+    text = unicodedata.normalize("NFKC", _before_folding(text) if not text.isascii() else text)
+    in_words = set("".join(_GREEK_WORD.findall(text)))  # a Greek letter alone is a symbol
     table, foreign, dropped = {}, [], []
     for character in dict.fromkeys(text):
         kind = unicodedata.category(character)
-        if character.isspace() or " " < character <= "~" or character in "£€°×" + keep:
+        if character.isspace() or " " < character <= "~" or character in keep:
+            continue
+        if character in _SYMBOLS and character not in in_words:
             continue
         if character in "—―":
             table[character] = ", "
         elif kind[0] == "L" and kind != "Lm" and not unicodedata.name(character, "").startswith("LATIN"):
             foreign.append(character)
         elif kind[0] in "LPN" or character in "−⁄":
-            table[character] = anyascii(character)
-        elif kind[0] == "S":
+            table[character] = anyascii(character).replace("`", "'")
+        elif kind[0] == "S" or kind in ("Co", "Cn"):
             table[character] = " "
             dropped.append(character)
         else:
             table[character] = ""
     if foreign:
-        raise TextError(f"This model speaks only English and cannot read “{''.join(foreign[:12])}”; use Latin letters.")
+        shown = "".join(foreign[:12])
+        raise TextError(f"This model speaks only English and cannot read “{shown}”; the model omnivoice can.")
     return text.translate(str.maketrans(table)), "".join(dropped)
+
+
+def _before_folding(text: str) -> str:
+    """Keeps the meaning of what NFKC would turn into plain digits and letters."""
+    text = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text.replace("´", "'").replace("™", "").replace("®", ""))
+    text = re.sub(r"(?<=\d) ?[º˚]", "°", text.replace("№", "No."))
+    text = re.sub(r"(?<=\d) ?([kcm]?m|ft|mi|yd)([²³])", lambda m: f" {'sq' if m[2] == '²' else 'cu'} {m[1]}", text)
+    raised = "⁻?[⁰¹²³⁴-⁹]++"
+    text = re.sub(rf"(?:(?<=\d)|(?<=\b[A-Za-z])|(?<=mc)){raised}", r"^\g<0>", text)
+    return re.sub(rf"(?<=[a-z.,;”\")]){raised}", "", text)  # a footnote's mark
 
 
 def spell_out(text: str, respell: Callable[[str], str] = str, insert: Callable[[str], str] = " {} ".format) -> str:
     """Puts words for addresses, short forms (through `respell`), and numbers and symbols (through `insert`)."""
-    text = _ADDRESS.sub(lambda match: re.sub(r"[./_@-]", lambda mark: f" {_ADDRESS_MARKS[mark[0]]} ", match[1]), text)
-    text = read_numbers(_expand_short_forms(text, respell), insert)
-    return re.sub("[&%+=@×°]", lambda match: insert(_SYMBOLS[match[0]]), text)
+    text = re.sub(r"(?<=\])\((?:https?://|www\.)[^\s()]{1,500}\)", "", text)  # a link's words stand for it
+    text = expand(read_street_addresses(read_web_addresses(text)), respell)
+    text = re.sub(r"(?<=\b[A-G])#(?!\w)", " sharp", re.sub(r"(?<!\S)#(?=[A-Za-z])", "hashtag ", text))
+    text = re.sub(rf"(\d )?([<>]=?) ?(?=[{SIGNS}]?\d)(?<!^> )(?<![-=]> )", _compare, text)
+    return _SYMBOL.sub(lambda match: insert(_SYMBOLS[match[0]]), read_numbers(text, insert))
+
+
+def _compare(match: re.Match[str]) -> str:
+    return f"{match[1] + 'is' if match[1] else ''} {_COMPARISONS[match[2]]} "
 
 
 def _read(text: str) -> str:
@@ -100,9 +125,7 @@ def _read(text: str) -> str:
     text = re.sub(
         r"\b[A-Za-z](?:\.[A-Za-z])+\b(?:\.(?= [a-z]|,))?", lambda m: "-".join(re.findall(r"\w", m[0].upper())), text
     )
-    text = re.sub(
-        r"\b([B-HJ-Z])\.(?= (?!(?:I|A|It|The|Then|He|She|We|They|You|This|That|But|And)\b(?!\.))[A-Z])", r"\1", text
-    )  # an initial
+    text = _INITIAL.sub(r"\1", text)
     text = re.sub(r" -+ |--+|[()]|(?<!\.)\.{2,}(?=[\"']? ?[a-z])", ", ", text)
     text = re.sub(r"(?<![A-Za-z])['-]|['-](?![A-Za-z])|[^A-Za-z',;:.?!-]", " ", text)
     # Of several marks in a row the strongest counts, and a paragraph ends as a sentence does.
@@ -110,17 +133,3 @@ def _read(text: str) -> str:
         r"[,;:.?!][ ,;:.?!]*", lambda match: min(match[0].replace(" ", ""), key="?!.;:,".index) + " ", text + "."
     )
     return re.sub(r" (?=[,;:.?!])", "", " ".join(text.split())).lstrip(" ,;:.?!")
-
-
-def _expand_short_forms(text: str, respell: Callable[[str], str]) -> str:
-    def either(forms: dict[str, str]) -> str:
-        return "(" + "|".join(map(re.escape, forms)) + ")"
-
-    text = re.sub(r"\b(MRS?|DR)\b\.?(?= [A-Z])", lambda match: match[1].title(), text)
-    text = re.sub(r"\b([A-Z][a-z]+ )(?<!The )(St)\b(?=\.? [a-z]|\.?[,?!]|\.?$)", r"\1Street", text)
-    text = re.sub(rf"\b{either(_TITLES)}\b\.?(?= [A-Z])|\b(Mrs?)\b\.?", lambda m: respell(_TITLES[m[1] or m[2]]), text)
-    text = re.sub(rf"\b{either(_SHORT_FORMS)}\b(?:\.(?= [a-z\d]|,))?", lambda m: respell(_SHORT_FORMS[m[1]]), text)
-    text = re.sub(r"\bStreet\.(?= [a-z]|,)", "Street", text)
-    text = re.sub(rf"\b{either(_LINKS)}\b\.?", lambda match: _LINKS[match[1]], text)
-    text = re.sub(rf"\b{either(_MONTH_FORMS)}\b\.?(?= \d)", lambda match: _MONTH_FORMS[match[1]], text)
-    return re.sub(r"\bNo\. ?(?=\d)|#(?=\d)", "number ", text)

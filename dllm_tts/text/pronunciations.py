@@ -17,6 +17,7 @@ _WORD = rf"(?:[^\W_{_UNSPACED}]|[{_MARKS}]|(?<=\d)[.,:](?=\d)|(?<=[^\W\d_])['’
 _TOKEN = re.compile(
     rf"\[[a-z]+(?:[-_][a-z]+)*\]|\[[A-Z]{{1,2}}[0-2]?(?: [A-Z]{{1,2}}[0-2]?)+\]|['’][sS]\b|{_WORD}|\s+|."
 )
+_TOUCHING = re.compile(rf"[^\W{_UNSPACED}]{{2}}")
 _SAID = ""  # no token is empty
 
 
@@ -81,8 +82,8 @@ def _respell(text: str, tree: dict[str, Any]) -> str:
 
 def _apart(said: str, before: list[str], after: list[str]) -> str:
     """A symbol may touch its neighbours, as in “R&D”, but the word for it must not."""
-    lead = " " if before and before[0][-1].isalnum() and said[0].isascii() else ""
-    return lead + said + (" " if after and after[0][0].isalnum() and said[-1].isascii() else "")
+    lead = " " if before and _TOUCHING.fullmatch(before[0][-1] + said[0]) else ""
+    return lead + said + (" " if after and _TOUCHING.fullmatch(said[-1] + after[0][0]) else "")
 
 
 def _key(typed: str) -> tuple[str, ...]:

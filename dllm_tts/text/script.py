@@ -69,7 +69,8 @@ def speakers(text: str) -> list[str]:
 
 def write(lines: Iterable[ScriptLine]) -> str:
     """A script that `cut` turns back into these lines."""
-    parts, previous = [], ScriptLine("", "")
+    parts: list[str] = []
+    previous = ScriptLine("", "")
     for line in lines:
         pause = "" if line.pause_s is None else write_pause(line.pause_s) + " "
         if parts and not line.paragraph and line.speaker == previous.speaker and (pause or _parted(previous, line)):

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
@@ -39,7 +38,8 @@ _SENTENCE_WORDS = frozenset(
     """i you he she it we they this that these those here there what why how when where who is are was were be has have
     had do does did and but or so if then now to from in at by for with as not no yes please dear like follows
     following said says say asked asks replied answered wrote writes reads read thought added whispered shouted cried
-    told called listen look imagine consider beware thing things""".split()
+    told called listen look imagine consider beware thing things thus namely however
+    honestly seriously basically actually anyway lastly again""".split()
 )
 _PARTICLES = frozenset("al bin da de del der di du la le of the van von".split())
 # A line that ends in one of these goes on in the next.
@@ -50,7 +50,11 @@ _NARROWEST_WRAP = 24
 class _Turn(NamedTuple):
     name: str
     rest: str  # of its line
-    before: str  # the line above
+    first: bool  # nothing comes before it in the text
+
+    @property
+    def opening(self) -> str:
+        return re.sub(rf"^(?:{PAUSE}|\W)*+", "", self.rest)[:1]
 
 
 def name_key(name: str) -> str:
@@ -115,14 +119,14 @@ def _refuse_strangers(text: str, known: Mapping[str, str]) -> None:
 
 def _detect(text: str, known: Mapping[str, str] = {}) -> dict[str, str]:
     """The speakers besides the `known` ones, in order of appearance and as they are first spelled."""
-    turns = list(_turns(text, known))
-    counts = Counter(name_key(_bare(turn.name)) for turn in turns)
-    in_dialogue = len(turns) > 2 and max(counts.values()) > 1
+    turns = [turn for turn in _turns(text, known) if not _is_heading(turn, text)]
+    keys = [name_key(_bare(turn.name)) for turn in turns]
+    recurring = len(set(keys)) < len(keys) or not known.keys().isdisjoint(keys)
+    dialogue = len(turns) > 1 and not turns[0].opening.isdigit() and (recurring or turns[0].first)
     found = {
         key
-        for turn in turns
-        if _find(turn.name, known) is None
-        and (counts[key := name_key(_bare(turn.name))] > 1 or _is_plain_turn(turn, text, len(turns), in_dialogue))
+        for key, turn in zip(keys, turns, strict=True)
+        if _find(turn.name, known) is None and (_fits(turn, turns[0]) if dialogue else _stands_alone(turn))
     }
     spellings: dict[str, str] = {}
     for name in map(_bare, _NAMES.findall("\n" + text) if found else ()):
@@ -133,7 +137,7 @@ def _detect(text: str, known: Mapping[str, str] = {}) -> dict[str, str]:
 
 def _turns(text: str, known: Mapping[str, str]) -> Iterator[_Turn]:
     """The labels that look like names, and that no wrap put at the start of their line."""
-    last_end, last_lower = -1, False
+    last_end, last_lower, top = -1, False, len(text) - len(text.lstrip())
     for match in _LABELLED.finditer("\n" + text):
         name, before = _bare(match["name"]), line_before(text, match.start())
         ended = match["bold"] or not before.strip() or is_closed(before) or before.rstrip()[-1] in "]-—*"
@@ -141,7 +145,9 @@ def _turns(text: str, known: Mapping[str, str]) -> Iterator[_Turn]:
         heading = len(before) < _NARROWEST_WRAP and before.istitle() and not name[:1].islower()
         if _find(match["name"], known) is not None or (_is_name(name) and (ended or follows_turn or heading)):
             last_end, last_lower = match.end("rest"), name[:1].islower()
-            yield _Turn(match["name"], match["rest"].strip() or text[last_end : last_end + 80].strip(), before)
+            yield _Turn(
+                match["name"], match["rest"].strip() or text[last_end : last_end + 80].strip(), match.start() <= top
+            )
 
 
 def _is_name(name: str) -> bool:
@@ -150,34 +156,38 @@ def _is_name(name: str) -> bool:
         return False
     if any(word.casefold().rstrip(".").removesuffix("'s").removesuffix("’s") in _SENTENCE_WORDS for word in words):
         return False
+    if any(word.islower() and word.endswith("ed") for word in words[1:]):  # as in “Holmes laughed:”
+        return False
     titled = len(words) > 1 and (words[0].endswith(".") or words[0] in ("Mr", "Mrs", "Ms", "Miss", "Dr"))
     ranked = len(words) == 2 and words[0].casefold() in ("first", "second", "third")
     telling = [] if titled else words[1:] if ranked else words
     return not any(word.casefold().rstrip(".") in _HEADINGS for word in telling) and len(words[0]) < 24
 
 
-def _is_plain_turn(turn: _Turn, text: str, turns: int, in_dialogue: bool) -> bool:
-    """Whether a name that is used only once is a speaker's."""
-    name, opening = _bare(turn.name), turn.rest.lstrip("\"“‘'")[:1]
-    words = name.split()
-    capitalised = not any(word[0].islower() and word not in _PARTICLES for word in words)
-    opens_text = text.lstrip().lstrip("*_").startswith(turn.name)
-    if re.match(r"[-*•] |1[.)] ", turn.rest) or (opens_text and _is_title(turn.rest, text)):
-        return False
-    if in_dialogue:
-        return capitalised or len(words) <= 2
-    if turns > 1:
-        return (capitalised or len(words) == 1) and not opening.isdigit() and (opens_text or _spoken(name, opening))
-    alone = len(words) == 1 or words[0].endswith(".") or words[-1].isdigit() or (capitalised and is_closed(turn.rest))
-    return alone and _spoken(name, opening) and not opening.isdigit() and (opens_text or not name.islower())
-
-
-def _spoken(name: str, opening: str) -> bool:
-    """After a heading's colon the sentence goes on in lower case; a turn begins a new one."""
-    return not opening.islower() or name.islower()
-
-
-def _is_title(rest: str, text: str) -> bool:
-    capitals = sum(word[0].isupper() for word in rest.split())
-    titled = capitals > 1 and 2 * capitals >= len(rest.split()) and not is_closed(rest)
+def _is_heading(turn: _Turn, text: str) -> bool:
+    """Whether a label opens a list, or is the first half of the text's title."""
+    if re.match(r"[-*•] |1[.)] ", turn.rest):
+        return True
+    capitals = sum(word[0].isupper() for word in turn.rest.split()) if turn.first else 0
+    titled = capitals > 1 and 2 * capitals >= len(turn.rest.split()) and not is_closed(turn.rest)
     return titled and bool(re.match(r"\s*+[^\n]*+\n[^\S\n]*+\n", text))
+
+
+def _fits(turn: _Turn, first: _Turn) -> bool:
+    """After a colon in prose the sentence goes on in lower case, while a turn begins a new one."""
+    words = _bare(turn.name).split()
+    begins = not turn.opening.islower() or first.opening.islower() or turn.name.islower() or turn.name.isupper()
+    return begins and (_capitalised(words) or len(words) <= 2)
+
+
+def _stands_alone(turn: _Turn) -> bool:
+    """Whether a label is a speaker's even with no dialogue around it."""
+    words = _bare(turn.name).split()
+    if turn.name.islower():
+        return turn.first and len(words) == 1 and not turn.opening.isdigit()
+    named = len(words) == 1 or words[0].endswith(".") or (_capitalised(words) and is_closed(turn.rest))
+    return named and not (turn.opening.islower() or turn.opening.isdigit())
+
+
+def _capitalised(words: list[str]) -> bool:
+    return not any(word[0].islower() and word not in _PARTICLES for word in words)
