@@ -90,7 +90,7 @@ def speak(path: File, model: Model = None, device: Device = None, watermark: Wat
     if resumed:
         typer.echo(f"Resumed an earlier run, which finished {resumed:,} of the lines.", err=True)
     _warn(project, spoken)
-    typer.echo(f"{path}: spoke {len(spoken) - resumed:,}; {_summary(project)}")
+    typer.echo(f"{path}: spoke {max(0, len(spoken) - resumed):,}; {_summary(project)}")
 
 
 @app.command()
