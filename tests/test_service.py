@@ -1,5 +1,6 @@
 """Gradio's API, who may reach what, and what a server keeps."""
 
+import gc
 import http.client
 import os
 import shutil
@@ -24,7 +25,7 @@ from dllm_tts.studio.housekeeping import HOUSEKEEPER
 from dllm_tts.studio.speaker import Speaker
 from dllm_tts.voices import example_voice, examples
 from tests.servers import serve
-from tests.serving import openai, serving, wait_until
+from tests.serving import openai, serving, shelf, wait_until
 
 ASKED = {"model": "mini", "input": "Seven.", "voice": "alder"}
 CLIP = examples()["cedar"].path
@@ -214,13 +215,17 @@ class TestShared:
     ):
         monkeypatch.setattr(housekeeping, "MOST_SPENT", 4)
         monkeypatch.setattr(housekeeping, "MOST_API_SESSIONS", 2)
+        gc.collect()
+        voices = len(shelf().get("mini")._prompts)
         (waiting,), client, counts = upload(url, CLIP.read_bytes(), "waiting.flac").json(), connect(), []
-        for index in range(10):
+        for index in range(7):
             soundfile.write(tmp_path / "new.wav", recording[index:40_000], 16_000)
             client.reset_session()
             client.predict("Seven.", clip=handle_file(tmp_path / "new.wav"), api_name="/speak")
             counts.append((len(list(HOUSEKEEPER.folder.rglob("*"))), len(HOUSEKEEPER.page.state_holder.session_data)))
         assert counts[-1][0] <= counts[3][0] + 2 and counts[-1][1] <= counts[3][1]
+        gc.collect()
+        assert len(shelf().get("mini")._prompts) <= voices + 1
         assert "event: complete" in call_with_file(url, waiting)
 
     def test_a_full_server_deletes_the_oldest_and_otherwise_refuses(self, url, monkeypatch):

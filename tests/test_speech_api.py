@@ -210,7 +210,7 @@ def test_callers_together_get_what_they_would_alone(speech, tts):
     with ThreadPoolExecutor(6) as pool:
         together = list(pool.map(lambda name: samples(speech, voice=name), examples()))
     for name, heard in zip(examples(), together, strict=True):
-        np.testing.assert_allclose(heard, to_pcm16(tts.speak(TEXT, name, seed=7).audio), atol=2)
+        np.testing.assert_array_equal(heard, to_pcm16(tts.speak(TEXT, name, seed=7).audio))
 
 
 def test_one_caller_too_many_is_refused_and_leaving_frees_the_slot(speech, intercept, monkeypatch):
