@@ -11,9 +11,9 @@ _MEMORY_FRAMES = 1500
 _MOST_GAIN_DB = 30.0
 _TRUST_DB, _TRUST_DB_PER_S = 6.0, 12.0  # a soft start may be only a breath, so a large gain must be earned
 _OPENING_DB = 1.0  # a line trails off, so its start is louder than its whole
-_MOST_AMENDS_DB, _AMENDS_TRIES = 5.0, 3
+_MOST_AMENDS_DB, _AMENDS_TRIES = 8.0, 6
 _CLOSE_LU = 0.5
-_RISE_S, _FALL_S = 0.1, 0.03
+_RISE_S, _FALL_S = 0.1, 0.015
 _CEILING = 0.95
 
 
