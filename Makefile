@@ -22,6 +22,10 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.dev $(VENV)/.bench
 	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python -m benchmarks.interfaces
+	$(BIN)/python -m benchmarks.callers
+	$(BIN)/python -m benchmarks.service
+	$(BIN)/python -m benchmarks.length
+	$(BIN)/python -m benchmarks.script
 
 evaluation: $(VENV)/.eval
 

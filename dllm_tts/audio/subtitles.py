@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import pysubs2
 
-from dllm_tts.drafts import drafting
 from dllm_tts.errors import OutputError
-from dllm_tts.storage import check_writable
+from dllm_tts.storage import check_writable, replacing
 
 SUFFIXES = (".srt", ".vtt")
 ROW_CHARACTERS, ROWS = 42, 2
@@ -44,7 +43,7 @@ def write_subtitles(path: str | os.PathLike[str], cues: Iterable[Cue]) -> None:
             shown = _for_srt(text) if kind == "srt" else f"<v {_for_vtt(speaker)}>" * bool(speaker) + _for_vtt(text)
             subtitles.append(pysubs2.SSAEvent(round(1000 * start_s), round(1000 * end_s), shown))
         last_speaker = speaker
-    with drafting(path) as scratch:
+    with replacing(path) as scratch:
         subtitles.save(str(scratch), format_=kind, keep_ssa_tags=True)
 
 

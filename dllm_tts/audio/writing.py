@@ -8,9 +8,8 @@ import numpy as np
 import soundfile
 import soxr
 
-from dllm_tts.drafts import drafting
 from dllm_tts.errors import OutputError
-from dllm_tts.storage import check_writable
+from dllm_tts.storage import check_writable, replacing
 
 SUFFIXES = (".wav", ".flac", ".mp3", ".opus")
 SYNTHETIC_TAG = "Synthetic speech from DLLM-TTS Studio"
@@ -42,7 +41,7 @@ def write_pieces(path: str | os.PathLike[str], pieces: Iterable[np.ndarray], sam
     kind = {"format": "OGG", "subtype": "OPUS"} if suffix == ".opus" else {}
     if kind and sample_rate not in _OPUS_RATES:
         blocks, sample_rate = _resampled(blocks, sample_rate, _OPUS_RATES[-1]), _OPUS_RATES[-1]
-    with drafting(path) as scratch:
+    with replacing(path) as scratch:
         try:
             with soundfile.SoundFile(scratch, "w", sample_rate, 1, **kind) as file:
                 file.comment = comment

@@ -12,12 +12,11 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from dllm_tts.diffusion.settings import Settings
-from dllm_tts.drafts import drafting
 from dllm_tts.errors import DllmTtsError, FormatError, OutputError
 from dllm_tts.projects.cast import MOST_SPEAKERS, Cast
 from dllm_tts.projects.journal import fingerprint
 from dllm_tts.projects.lines import Line, Take
-from dllm_tts.storage import check_writable
+from dllm_tts.storage import check_writable, replacing
 from dllm_tts.text.normalise import MOST_CHARACTERS
 from dllm_tts.text.pauses import MOST_PAUSES_S
 from dllm_tts.text.pronunciations import MOST_ENTRIES, respeller
@@ -110,7 +109,7 @@ def write(project: "Project", path: str | os.PathLike[str]) -> None:
         )
         raise OutputError(f"Cannot write {path}: {cause}.") from error
     opening, checksum = json.dumps({"format": FORMAT, "version": VERSION}).encode() + b"\n", 0
-    with drafting(path) as scratch, scratch.open("wb") as file:
+    with replacing(path) as scratch, scratch.open("wb") as file:
         file.write(opening)
         for piece in _pieces(index, packed, lines):
             file.write(piece)

@@ -157,7 +157,11 @@ class Journal:
         ]
         sound = b"".join(event.samples.astype("<f4").tobytes() for event in events if isinstance(event, Audio))
         self._used.add(name)
-        with self._writing(), replacing(self.folder / name) as scratch, zipfile.ZipFile(scratch, "w") as entry:
+        with (
+            self._writing(),
+            replacing(self.folder / name, cache=True) as scratch,
+            zipfile.ZipFile(scratch, "w") as entry,
+        ):
             entry.writestr("events.json", json.dumps(listed))
             entry.writestr("samples.f32", sound)
 

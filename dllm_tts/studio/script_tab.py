@@ -64,7 +64,7 @@ class ScriptTab:
         for event in (ready, whole, again):
             event.failure(None, js="() => { window.dllmStudio.stop('Not all was spoken.') }")
         for trigger in (edit.failure, whole.failure, self.stop.click):
-            trigger(self.refresh, who, self.table, **_IN_TURN)
+            trigger(self._halt, who, self.table, **_IN_TURN)
 
         sure = f"(token, model, file) => [token, model, ({_SURE}) ? file : null]"
         self.upload.upload(self._upload, [*who, self.upload], [self.table, self.text], **_IN_TURN)
@@ -88,6 +88,10 @@ class ScriptTab:
         chosen = [project.model, *self.controls.look(project.model, project.settings)] if known else []
         own = [self.refresh(token, model), project.script, pronunciations.write(project.pronunciations)]
         return own + (chosen or [gr.skip()] * (len(self.filled) - len(own)))
+
+    def _halt(self, token: str, model: str) -> str:
+        with plainly("Not stopped"), self.visitors.get(token).changing():
+            return self.refresh(token, model)
 
     def _upload(self, token: str, model: str, path: str) -> tuple[str, str]:
         with plainly("Not read"):

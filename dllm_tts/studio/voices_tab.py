@@ -20,7 +20,9 @@ def voice_choices(library: Library | None) -> list[tuple[str, str]]:
 
 def voice_file(player: gr.Audio, voice: Voice) -> str | None:
     level = 0.9 / abs(voice.samples).max()
-    return served(player, "voice.wav", lambda path: write_audio(path, level * voice.samples, voice.sample_rate, ""))
+    return served(
+        player, "voice.wav", lambda path: write_audio(path, level * voice.samples, voice.sample_rate, "A voice")
+    )
 
 
 def clip_field(label: str, elem_id: str, value: str | None = None) -> tuple[gr.Audio, gr.Audio]:
