@@ -83,10 +83,12 @@ class Engine:
             for index in count():
                 if not line:
                     return
+                # Early work slows the request that is being heard, so there is more of it as the listener's lead grows.
+                most_early = min(self.family.pace.look_ahead, 2 * index + 1)
                 for event in line[0].events():
                     yield index, event
                     heard = heard or isinstance(event, Audio)
-                    if heard and len(line) <= self.family.pace.look_ahead and self._batcher.has_room():
+                    if heard and len(line) <= most_early and self._batcher.has_room():
                         line += islice(turns, 1)
                 line.popleft()
                 line += islice(turns, 0 if line else 1)

@@ -8,6 +8,7 @@ import torch
 
 import dllm_tts
 from dllm_tts.diffusion.scheduled import generator
+from dllm_tts.engine import Request
 from dllm_tts.models.omnivoice.network import OmniVoiceModel
 from parity.makers import their_omnivoice, whole_voice, write_hollow
 from tests.stepping import advance
@@ -40,6 +41,12 @@ def theirs(folder):
 @pytest.fixture(scope="module")
 def voice():
     return whole_voice("alder")
+
+
+def our_speech(ours, text, voice, seed, settings):
+    """The model's own samples, before a script's lines are brought to one loudness."""
+    request = Request(text, voice, seed, ours.spec.settings("", **settings))
+    return dllm_tts.Speech.collect(event for _, event in ours.stream_each([request]))
 
 
 def their_speech(theirs, text, voice, seed, settings, monkeypatch):
@@ -106,7 +113,7 @@ def test_prompt_and_logits_at_every_step(ours, theirs, voice, guidance, monkeypa
 def test_codes_and_waveform_under_one_seed(ours, theirs, voice, text, cloned, settings, monkeypatch):
     voice = voice if cloned else None
     codes, samples = their_speech(theirs, text, voice, 5, settings, monkeypatch)
-    speech = ours.speak(text, voice, seed=5, **settings)
+    speech = our_speech(ours, text, voice, 5, settings)
     assert speech.trace.replay() == codes
     np.testing.assert_allclose(speech.audio, samples, atol=2e-4, rtol=0)
 
@@ -115,7 +122,7 @@ def test_codes_and_waveform_under_one_seed(ours, theirs, voice, text, cloned, se
 def test_long_text_chunk_by_chunk(ours, theirs, voice, cloned, settings, monkeypatch):
     text, voice, settings = " ".join([SENTENCE] * 6), voice if cloned else None, settings | {"steps": 3}
     codes, samples = their_speech(theirs, text, voice, 1, settings, monkeypatch)
-    speech = ours.speak(text, voice, seed=1, **settings)
+    speech = our_speech(ours, text, voice, 1, settings)
     assert len(codes) > 2
     assert speech.trace.replay() == codes
     gain = 1 if cloned else samples.std() / speech.audio.std()  # theirs is set by a peak that is yet to come

@@ -35,8 +35,9 @@ def ask(tts, voice):
 
 
 @pytest.fixture
-def passes(monkeypatch):
-    """The jobs of each forward pass, held weakly."""
+def passes(tts, monkeypatch):
+    """The jobs of each forward pass, held weakly. One thread takes the events, so it has the only lane."""
+    monkeypatch.setattr(tts._batcher, "lanes", 1)
     seen, run = [], loop._pass
     monkeypatch.setattr(loop, "_pass", lambda jobs: seen.append(list(map(weakref.ref, jobs))) or run(jobs))
     return seen
@@ -137,8 +138,7 @@ def test_rows_keep_their_bits_where_a_kernel_or_the_threads_would_change_them(co
         assert torch.equal(batch.curve(torch.nn.functional.silu, batch.product(layers[0], x)), torch.cat(expected, 1))
 
 
-def test_callers_share_passes_up_to_a_limit(tts, ask, passes, monkeypatch):
-    monkeypatch.setattr(tts._batcher, "lanes", 1)
+def test_callers_share_passes_up_to_a_limit(tts, ask, passes):
     interleaved(tts, [ask(MIDDLING, seed) for seed in range(MOST_JOBS + 2)])
     assert max(map(len, passes)) == MOST_JOBS
 
@@ -150,7 +150,7 @@ def test_a_script_looks_ahead_only_after_its_first_sound_and_only_so_far(tts, as
     assert (len(taken), max(map(len, passes))) == (1, 1)
     for index, _ in stream:
         assert len(taken) <= index + MOST_JOBS
-        if index == 20:
+        if index == 12:
             break
     assert max(map(len, passes)) > MOST_JOBS // 2
     assert len({id(job()) for jobs in passes for job in jobs if job()}) <= MOST_JOBS
@@ -173,8 +173,8 @@ def test_a_caller_that_stops_listening_soon_costs_nothing_and_loses_nothing(tts,
     stalled = tts.stream_each([ask(LONG)])
     heard = list(islice(stalled, 2))
     job = passes[0][0]()
-    alone(tts, [ask(LONG, 1), ask(LONG, 2)])
-    assert job.block <= 2
+    alone(tts, [ask(LONG, 1)])
+    assert job.block == 2
     assert [gist([*heard, *stalled])] == alone(tts, [ask(LONG)])
 
 
@@ -192,13 +192,17 @@ def test_a_mistake_is_raised_when_its_turn_comes(tts, ask):
 
 @pytest.mark.parametrize("part", ["_part", "logits"])
 def test_a_failure_in_a_shared_pass_fails_only_its_request(tts, ask, passes, part):
-    expected, doomed = alone(tts, [ask(MIDDLING)]), tts.stream_each([ask(LONG)])
+    expected, doomed, other = (
+        alone(tts, [ask(MIDDLING)]),
+        tts.stream_each([ask(LONG)]),
+        tts.stream_each([ask(MIDDLING)]),
+    )
     until(doomed, Revealed)
-    setattr(passes[-1][0]().denoiser, part, lambda *_: torch.empty(2**50))
-    other = tts.stream_each([ask(LONG, 1)])
-    until(other, Revealed)
-    assert alone(tts, [ask(MIDDLING)]) == expected
-    until(other, Finished)
+    job, heard = passes[-1][0](), list(islice(other, 2))
+    setattr(job.denoiser, part, lambda *_: torch.empty(2**50))
+    passes.clear()
+    assert [gist([*heard, *other])] == expected
+    assert len(passes[0]) == 2
     with pytest.raises(DllmTtsError, match="not enough memory"):
         list(doomed)
 

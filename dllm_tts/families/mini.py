@@ -34,6 +34,7 @@ from dllm_tts.voices import Voice
 
 FORMAT, VERSION = "dllm-tts-checkpoint", 1
 _LONGEST_TRANSCRIPT = 2000  # characters; no window of speech holds more
+_ROW_STEP = 32
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -63,9 +64,11 @@ class Mini:
             cause = " ".join(str(error).split())[:200]
             raise ModelError(f"{folder} is not a whole dllm-tts checkpoint ({cause}).") from error
         self.model, self.codec = model.to(device, dtype), MiniCodec(codec.to(device))
-        pack(self.model)
-        pack(self.codec.network)
+        for busiest in (model.backbone, codec.blocks, codec.lookups):
+            pack(busiest, _ROW_STEP)
         self.caches = Caches(self.model.backbone)
+        # Its operations are too brief for a team of threads, which waits at each for whichever was displaced.
+        # Two passes at once use two cores better, and more would only queue for the interpreter's lock.
         self.pace = Pace(lanes=2, one_thread=True) if device.type == "cpu" else Pace()
 
     def prompt(self, voice: Voice) -> Prompt:
