@@ -14,7 +14,7 @@ from dllm_tts.compute.memory import within_memory
 from dllm_tts.compute.threads import one_thread
 from dllm_tts.diffusion.events import Audio, Committed, Event, Finished, Revealed, Started
 from dllm_tts.diffusion.settings import Settings
-from dllm_tts.errors import TextError
+from dllm_tts.errors import DllmTtsError, TextError
 from dllm_tts.family import Family, Segment, Spec
 from dllm_tts.runtime.batcher import Batcher
 from dllm_tts.voices import Voice
@@ -58,15 +58,23 @@ class Engine:
         self.name, self.spec, self.family, self.watermark, self.transcriber = name, spec, family, watermark, transcriber
         self.sample_rate, self.defaults = family.sample_rate, spec.defaults
         self._prompts: WeakKeyDictionary[Voice, object] = WeakKeyDictionary()
+        self._heard: WeakKeyDictionary[Voice, tuple[str, bool] | None] = WeakKeyDictionary()
         self._batcher = Batcher(family.pace.lanes)
         self._threads = one_thread if family.pace.one_thread else nullcontext
 
     def transcribed(self, voice: Voice) -> Voice:
-        """The voice with what is heard in it, if this model needs a transcript and it has none."""
-        if voice.transcript or not self.spec.needs_transcript or self.transcriber is None:
+        """The voice with what is heard in it, if this model needs a transcript and it has none or a wrong one."""
+        if voice.checked or not self.spec.needs_transcript or self.transcriber is None:
             return voice
-        with within_memory(self.name):
-            return voice.heard_as(self.transcriber(voice.samples, voice.sample_rate))
+        if voice not in self._heard:
+            try:
+                with within_memory(self.name):
+                    self._heard[voice] = self.transcriber(voice.samples, voice.sample_rate)
+            except DllmTtsError:
+                if not voice.transcript:
+                    raise
+                self._heard[voice] = None  # a transcript that cannot be checked is taken on trust
+        return voice.heard_as(*heard) if (heard := self._heard[voice]) else voice
 
     def check(self, request: Request) -> None:
         """Raises the mistakes in a request, and speaks nothing."""

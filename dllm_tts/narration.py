@@ -111,7 +111,8 @@ def designed_voice(engine: Engine, texts: Iterable[str], seed: int, settings: Se
     text = (text * -(-fewest // len(text)))[:most]
     text = text[: max(text.rfind(" "), 0) or most] if " " in text[fewest - 1 :] else text
     events = engine.stream_each([Request(text, None, seed, replace(settings, speed=1.0))])
-    return Voice(np.concatenate([e.samples for _, e in events if isinstance(e, Audio)]), engine.sample_rate, text)
+    samples = np.concatenate([event.samples for _, event in events if isinstance(event, Audio)])
+    return Voice(samples, engine.sample_rate, text, checked=True)
 
 
 def join(

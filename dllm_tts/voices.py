@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from anyascii import anyascii
 from platformdirs import user_data_path
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -34,16 +35,30 @@ class Voice:
     transcript: str | None = None
     start_s: float = 0.0  # where the samples begin in the recording
     set_aside: str = field(default="", repr=False)  # a transcript that was given for a longer recording
+    checked: bool = field(default=False, repr=False)  # the transcript is known to be this recording's
 
     @property
     def duration_s(self) -> float:
         return len(self.samples) / self.sample_rate
 
-    def heard_as(self, heard: str) -> "Voice":
-        """With a recogniser's transcript, unless the one that was set aside is plainly a correction of it."""
-        given = self.set_aside[: 2 * len(heard)]
-        close = SequenceMatcher(None, given.casefold(), heard.casefold(), autojunk=False).ratio() > 0.85
-        return replace(self, transcript=self.set_aside if close else heard)
+    def heard_as(self, heard: str, sure: bool) -> "Voice":
+        """With a recogniser's transcript, if the one that was given is absent or plainly wrong.
+
+        One that was set aside counts if it is plainly a correction of what was heard.
+        """
+        if not self.transcript:
+            return replace(
+                self, transcript=self.set_aside if _likeness(self.set_aside, heard) > 0.85 else heard, checked=True
+            )
+        wrong = sure and _likeness(self.transcript, heard) < 0.4
+        return replace(self, transcript=heard, checked=True) if wrong else self
+
+
+def _likeness(given: str, heard: str) -> float:
+    """The share of their letters that are in common runs of three or more, whatever script each is written in."""
+    first, second = ("".join(filter(str.isalnum, anyascii(x))).lower() for x in (given[: 4 * len(heard)], heard))
+    runs = SequenceMatcher(None, first, second, autojunk=False).get_matching_blocks()
+    return 2 * sum(run.size for run in runs if run.size >= 3) / max(1, len(first) + len(second))
 
 
 @dataclass(frozen=True)
@@ -64,7 +79,7 @@ def examples() -> dict[str, Example]:
 @cache
 def example_voice(name: str) -> Voice:
     """Always the same object, so that a model encodes it once."""
-    return _from_clip(examples()[name].path, examples()[name].transcript)
+    return replace(_from_clip(examples()[name].path, examples()[name].transcript), checked=True)
 
 
 def name_key(name: str) -> str:
@@ -91,8 +106,8 @@ def open_voice(source: str | os.PathLike[str], transcript: str | None = None) ->
         if not _is_voice_file(path):
             return _from_clip(path, given)
         voice = read_voice(path)
-    elif example := examples().get(name_key(name)):
-        return _from_clip(example.path, given or example.transcript)
+    elif name_key(name) in examples():
+        voice = example_voice(name_key(name))
     elif os.path.isfile(saved := saved_path(saved_folder(), name)):
         voice = read_voice(saved, name)
     else:
@@ -110,7 +125,7 @@ def _from_clip(path: Path, transcript: str) -> Voice:
 def _described(voice: Voice, transcript: str, whole: bool) -> Voice:
     """The transcript of a whole recording does not describe a part of it."""
     if whole and len(transcript) <= LONGEST_TRANSCRIPT:
-        return replace(voice, transcript=transcript or None, set_aside="")
+        return replace(voice, transcript=transcript or None, set_aside="", checked=False)
     return replace(voice, transcript=None, set_aside=transcript[:LONGEST_TRANSCRIPT])
 
 

@@ -58,7 +58,7 @@ def write_hollow(path, network):
 def whole_voice(name):
     """An example as the makers take it, without our choice of a window."""
     example = examples()[name]
-    return Voice(*soundfile.read(example.path, dtype="float32"), example.transcript)
+    return Voice(*soundfile.read(example.path, dtype="float32"), example.transcript, checked=True)
 
 
 def their_speaker(folder, device="cpu", dtype=torch.float32):

@@ -14,6 +14,7 @@ settings.load_profile("quick")
 
 def _move_folders(patch, root):
     patch.setenv("DLLM_TTS_HOME", str(root / "home"))
+    patch.setenv("DLLM_TTS_WHISPER", "openai/whisper-tiny")
     for name in ("DLLM_TTS_KEY", "DLLM_TTS_SHARED"):
         patch.delenv(name, raising=False)
 

@@ -273,7 +273,7 @@ def test_whisper_writes_the_transcript_quietly_and_offline_once_cached(monkeypat
     code = (
         "import sys, soundfile; from dllm_tts.audio.transcribing import Transcriber;"
         "sys.addaudithook(lambda event, _: event in ('socket.connect', 'socket.getaddrinfo') and print(event));"
-        "print(Transcriber('cpu')(*soundfile.read(sys.argv[1], dtype='float32')))"
+        "print(Transcriber('cpu')(*soundfile.read(sys.argv[1], dtype='float32'))[0])"
     )
     maple = examples()["maple"]
     run = subprocess.run([sys.executable, "-c", code, maple.path], capture_output=True, text=True)
@@ -288,9 +288,10 @@ def test_whisper_is_loaded_once_and_only_when_needed(clip, monkeypatch, tmp_path
     with pytest.raises(ModelError, match="give the transcript"):
         transcriber(*clip)
     processor = Mock(**{"batch_decode.return_value": [" Words. "]})
-    transcriber._load = Mock(side_effect=lambda: time.sleep(0.1) or (processor, Mock()))
+    whisper = Mock(**{"generate.return_value.scores": [torch.zeros(1, 9)]})
+    transcriber._load = Mock(side_effect=lambda: time.sleep(0.1) or (processor, whisper))
     with ThreadPoolExecutor() as pool:
-        assert list(pool.map(lambda _: transcriber(*clip), range(3))) == ["Words."] * 3
+        assert list(pool.map(lambda _: transcriber(*clip), range(3))) == [("Words.", False)] * 3
     assert transcriber._load.call_count == 1
     processor.batch_decode.return_value = [" ... "]
     with pytest.raises(AudioError, match="give its transcript"):

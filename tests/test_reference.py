@@ -152,7 +152,7 @@ def test_a_long_clip_is_cut_to_a_window_and_loses_its_transcript(recording, tmp_
     assert 8 < voice.duration_s <= 15
     assert voice.transcript is None
     assert max(voice.samples[:800].std(), voice.samples[-800:].std()) < 0.1 * voice.samples.std()  # cut at pauses
-    assert voice.heard_as("What the window says.").transcript == "What the window says."
+    assert voice.heard_as("What the window says.", True).transcript == "What the window says."
 
 
 def test_two_hours_are_refused_without_being_decoded(tmp_path, monkeypatch):

@@ -110,7 +110,7 @@ def test_duration_and_speed_set_omnivoices_length(released):
 
 def test_a_missing_transcript_is_heard_and_can_be_corrected(released, recording, tmp_path, monkeypatch):
     tts, heard = released["omnivoice"], "It was the best of tines, it was the worst of tines. " * 2
-    monkeypatch.setattr(tts, "transcriber", lambda samples, rate: heard)
+    monkeypatch.setattr(tts, "transcriber", lambda samples, rate: (heard, False))
     soundfile.write(short := tmp_path / "short.wav", recording, 16_000)
     soundfile.write(long := tmp_path / "long.wav", np.tile(recording, 5), 16_000)
     corrected = heard.replace("tines", "times").strip()
@@ -120,6 +120,14 @@ def test_a_missing_transcript_is_heard_and_can_be_corrected(released, recording,
     assert tts.voice(long, corrected * 3).transcript == heard  # the whole recording's, which is not the window's
     with pytest.raises(DllmTtsError, match="transcript is too short"):
         tts.voice(short, "Hi.")
+
+
+def test_a_transcript_that_is_plainly_not_the_clips_is_replaced_and_a_rough_one_is_kept(released):
+    tts, clip, right = released["omnivoice"], examples()["hazel"].path, examples()["hazel"].transcript
+    for wrong in (examples()["alder"].transcript, examples()["maple"].transcript, "Hi."):
+        assert tts.voice(clip, wrong).transcript.split()[:3] == right.split()[:3]
+    for rough in (right.upper(), " ".join(right.split()[3:])):
+        assert tts.voice(clip, rough).transcript == rough
 
 
 def test_the_command_line_names_the_restriction_and_draws_every_codebook(run, folders, tmp_path):

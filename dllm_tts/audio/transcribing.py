@@ -17,6 +17,7 @@ from dllm_tts.errors import AudioError, ModelError
 
 WHISPER = "openai/whisper-large-v3-turbo"
 _SAMPLE_RATE = 16_000
+_SURE = -0.4  # a token's mean log-probability; Whisper itself gives up below -1
 _FAINTEST_PEAK = 1e-5  # Whisper makes up words for silence
 
 
@@ -29,25 +30,28 @@ class Transcriber:
         self.loaded: tuple[Any, Any] | None = None
         self.turn = threading.Lock()
 
-    def __call__(self, samples: np.ndarray, sample_rate: int) -> str:
-        peak = np.abs(samples).max(initial=0)
-        words = self._listen(soxr.resample(samples / peak, sample_rate, _SAMPLE_RATE)) if peak > _FAINTEST_PEAK else ""
-        if not any(map(str.isalnum, words)):
-            raise AudioError("No words could be made out in the clip; give its transcript.")
-        return words
+    def __call__(self, samples: np.ndarray, sample_rate: int) -> tuple[str, bool]:
+        """The words, and whether Whisper is sure of them."""
+        if (peak := np.abs(samples).max(initial=0)) > _FAINTEST_PEAK:
+            words, mean_log_chance = self._listen(soxr.resample(samples / peak, sample_rate, _SAMPLE_RATE))
+            if any(map(str.isalnum, words)):
+                return words, mean_log_chance > _SURE
+        raise AudioError("No words could be made out in the clip; give its transcript.")
 
     def load(self) -> tuple[Any, Any]:
         with self.turn, _quiet():
             self.loaded = self.loaded or self._load()
             return self.loaded
 
-    def _listen(self, samples: np.ndarray) -> str:
+    def _listen(self, samples: np.ndarray) -> tuple[str, float]:
         processor, whisper = self.load()
         with self.turn, _quiet():
             heard = processor(samples, sampling_rate=_SAMPLE_RATE, return_tensors="pt").input_features
             task = {"task": "transcribe"} if getattr(whisper.generation_config, "is_multilingual", False) else {}
-            tokens = whisper.generate(heard.to(self.device, whisper.dtype), **task)
-            return processor.batch_decode(tokens, skip_special_tokens=True)[0].strip()
+            features = heard.to(self.device, whisper.dtype)
+            made = whisper.generate(features, return_dict_in_generate=True, output_scores=True, **task)
+            mean_log_chance = torch.cat(made.scores).float().log_softmax(-1).amax(-1).mean().item()
+            return processor.batch_decode(made.sequences, skip_special_tokens=True)[0].strip(), mean_log_chance
 
     def _load(self) -> tuple[Any, Any]:
         try:

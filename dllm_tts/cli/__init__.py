@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dllm_tts import cli_voices
-from dllm_tts.cli import judging, projects, speaking
+from dllm_tts.cli import judging, projects, speaking, voices
 from dllm_tts.cli.options import Device, Model, Watermark
 from dllm_tts.errors import DllmTtsError
 
@@ -32,7 +31,7 @@ def studio(
 for command in (speaking.speak, speaking.read, studio, judging.check, judging.evaluate):
     app.command()(command)
 app.add_typer(projects.app, name="project")
-app.add_typer(cli_voices.app, name="voices")
+app.add_typer(voices.app, name="voices")
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -84,7 +84,7 @@ class Recording:
     def _transcribed(self, voice: Voice) -> Voice:
         """The transcript is remembered beside the voice and not in it, so that takes by other models stay current."""
         heard = self.project.casting.heard
-        if voice.transcript or not self.tts.spec.needs_transcript:
+        if voice.checked or not self.tts.spec.needs_transcript:
             return voice
         if voice not in heard and (transcribed := self.tts.transcribed(voice)) is not voice:
             heard[voice] = transcribed

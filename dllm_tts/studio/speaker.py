@@ -74,7 +74,7 @@ class _Distant:
         self.reading(request.text)
 
     def transcribed(self, voice: Voice) -> Voice:
-        if voice.transcript or not self.spec.needs_transcript:
+        if voice.checked or not self.spec.needs_transcript:
             return voice
         (heard,) = self._run(partial(_transcribe, voice), _WHISPER_S)
         return cast(Voice, heard)
@@ -101,7 +101,7 @@ def _gpu_seconds(spec: Spec, text: str, voice: Voice | None, settings: Settings)
     # Scripts that take longer to say a character also take more bytes to write one.
     speech_s = settings.duration or len(text.encode(errors="replace")) / _BYTES_PER_S / min(1, settings.speed)
     effort = (settings.steps / settings.block_size) / (spec.defaults.steps / spec.defaults.block_size)
-    listening = spec.needs_transcript and voice is not None and not voice.transcript
+    listening = spec.needs_transcript and voice is not None and not voice.checked
     return _WHISPER_S * listening + _GPU_S_PER_S * speech_s * max(0.5, effort)
 
 
