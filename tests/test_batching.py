@@ -17,6 +17,7 @@ from dllm_tts.compute.batching import Batch, Rounding
 from dllm_tts.compute.packing import pack
 from dllm_tts.diffusion import loop
 from dllm_tts.engine import Request
+from dllm_tts.families.mini import _STRIDE
 from dllm_tts.runtime.batcher import MOST_JOBS
 
 SHORT, MIDDLING = "Yes.", "The kettle is on."
@@ -139,7 +140,10 @@ def test_rows_keep_their_bits_where_a_kernel_or_the_threads_would_change_them(co
 
 
 def test_callers_share_passes_up_to_a_limit(tts, ask, passes):
-    interleaved(tts, [ask(MIDDLING, seed) for seed in range(MOST_JOBS + 2)])
+    streams = [tts.stream_each([ask(MIDDLING, seed)]) for seed in range(MOST_JOBS + 2)]
+    for stream in streams:
+        next(stream)
+    list(streams[0])
     assert max(map(len, passes)) == MOST_JOBS
 
 
@@ -158,15 +162,16 @@ def test_a_script_looks_ahead_only_after_its_first_sound_and_only_so_far(tts, as
     assert not any(job() for jobs in passes for job in jobs)
 
 
-def test_a_short_request_beside_a_chapter_takes_no_more_steps_than_alone(tts, ask, passes, monkeypatch):
+def test_a_short_request_beside_a_chapter_is_in_every_step_and_waits_for_no_early_work(tts, ask, passes, monkeypatch):
     chapter = tts.stream_each(repeat(ask(LONG)))
     until(chapter, Audio)
-    list(islice(chapter, 12))
+    list(islice(chapter, 2))
+    assert len(tts._batcher.tickets) == 2
     steps, short = [], tts.stream_each([ask(SHORT)])
     monkeypatch.setattr("dllm_tts.runtime.batcher.step", lambda jobs: steps.append(len(jobs)) or loop.step(jobs))
     until(short, Committed)
-    assert max(steps) <= 2
-    assert until(short, Finished).passes == len(steps)
+    assert max(steps) == 2
+    assert len(steps) <= tts.defaults.steps / _STRIDE
 
 
 def test_a_caller_that_stops_listening_soon_costs_nothing_and_loses_nothing(tts, ask, passes):

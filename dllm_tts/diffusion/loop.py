@@ -65,7 +65,7 @@ class Plan:
 class Job:
     """One segment on its way from masks to codes."""
 
-    stride = 1
+    stride = 1  # steps that are taken before their events are made
     masked: Tensor
 
     def __init__(self, denoiser: Denoiser, rule: Rule, plan: Plan, segment: int = 0) -> None:
@@ -131,7 +131,7 @@ class Job:
 
 @torch.inference_mode()
 def step(jobs: Sequence[Job]) -> list[list[Revealed | Committed]]:
-    """Each job's events from one forward pass; a GPU takes several before the host looks at what they chose.
+    """Each job's events from a stride of shared forward passes. The jobs are one model's.
 
     A job that fails keeps its `error`, and the others go on.
     """

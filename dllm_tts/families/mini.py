@@ -35,6 +35,7 @@ from dllm_tts.voices import Voice
 FORMAT, VERSION = "dllm-tts-checkpoint", 1
 _LONGEST_TRANSCRIPT = 2000  # characters; no window of speech holds more
 _ROW_STEP = 32
+_STRIDE = 4  # steps are so brief that handing over to another caller's thread after each would cost a tenth more
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -104,6 +105,7 @@ class Mini:
         blocks = denoiser(self.model, self.caches, layout, settings.block_size, prompt.past)
         rule = Threshold(settings, for_codes, chain(line.tokens) if settings.follow_text else None)
         job = Job(blocks, rule, Plan(settings.block_size, layout.most_frames, MASK, EOS), index)
+        job.stride = _STRIDE
         decoder = StreamingDecoder(self.codec.decoding(prompt.encoding, for_sound, settings.speed))
         return Segment(line.text, job, decoder.push, line.pause_s, dropped)
 
