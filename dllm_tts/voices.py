@@ -15,7 +15,7 @@ from anyascii import anyascii
 from platformdirs import user_data_path
 from pydantic import BaseModel, ConfigDict, Field
 
-from dllm_tts.audio.cleaning import mended
+from dllm_tts.audio.cleaning import levelled
 from dllm_tts.audio.reading import HIGHEST_RATE, read_audio
 from dllm_tts.audio.reference import speech_window
 from dllm_tts.errors import AudioError, FormatError
@@ -118,7 +118,7 @@ def open_voice(source: str | os.PathLike[str], transcript: str | None = None) ->
 def _from_clip(path: Path, transcript: str) -> Voice:
     samples, sample_rate = read_audio(path)
     window, whole = speech_window(samples, sample_rate, path.name)
-    voice = Voice(mended(samples[window], sample_rate), sample_rate, start_s=window.start / sample_rate)
+    voice = Voice(levelled(samples[window]), sample_rate, start_s=window.start / sample_rate)
     return _described(voice, transcript, whole)
 
 

@@ -9,6 +9,7 @@ import soundfile
 import soxr
 
 from dllm_tts.audio import reading
+from dllm_tts.audio.cleaning import denoised
 from dllm_tts.errors import AudioError
 from dllm_tts.voices import examples, open_voice
 
@@ -95,7 +96,8 @@ FAULTS = {
 def test_a_poor_clip_is_levelled_and_its_noise_is_not_cloned(tts, recording, tmp_path, fault):
     soundfile.write(path := tmp_path / "poor.wav", FAULTS[fault](recording, np.arange(len(recording)) / 16_000), 16_000)
     voice = open_voice(path)
-    assert voice.samples.std() > 0.05 and quiet_moments_db(voice.samples) > 23  # which is what every model is given
+    assert voice.samples.std() > 0.05
+    assert quiet_moments_db(denoised(voice.samples, 16_000)) > 23  # which is what the released models are given
     poor, clean = (tts.speak("Good morning, and welcome aboard.", x, seed=0).audio for x in (voice, "alder"))
     assert 0.6 < poor.std() / clean.std() < 1.6
     assert quiet_moments_db(poor) > 30

@@ -9,6 +9,7 @@ import soxr
 import torch
 from torch import Tensor
 
+from dllm_tts.audio.cleaning import denoised
 from dllm_tts.codecs.s3.codec import S3Codec
 from dllm_tts.codecs.s3.reference import Reference
 from dllm_tts.codecs.streaming import StreamingDecoder
@@ -45,7 +46,7 @@ class Chatterbox:
         self._log_priors: dict[int, Tensor] = {}
 
     def prompt(self, voice: Voice) -> Prompt:
-        clip = _resample(voice.samples, voice.sample_rate, self.sample_rate)
+        clip = _resample(denoised(voice.samples, voice.sample_rate), voice.sample_rate, self.sample_rate)
         narrow = _resample(clip, self.sample_rate, _LISTENING_RATE)
         codes = self.codec.encoder.tokenize(narrow[: _PROMPT_S * _LISTENING_RATE])
         return Prompt(self.model.voice(self.listener.embed(narrow), codes), self.codec.encoder.encode(clip))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from dllm_tts.audio.cleaning import denoised
 from dllm_tts.codecs.higgs import HiggsCodec
 from dllm_tts.diffusion.loop import Job, Plan
 from dllm_tts.diffusion.scheduled import Layered, generator
@@ -54,7 +55,7 @@ class OmniVoice:
             transcript = punctuated(clean(voice.transcript or ""))
         except TextError:
             transcript = ""
-        encoding = self.codec.encode(voice.samples, voice.sample_rate)
+        encoding = self.codec.encode(denoised(voice.samples, voice.sample_rate), voice.sample_rate)
         # The transcript sets the pace, so one that cannot be the recording's would garble everything.
         pace = duration.weight(transcript) * self.frame_rate / len(encoding.codes)
         if not _LETTERS_PER_S[0] <= pace <= _LETTERS_PER_S[1]:
