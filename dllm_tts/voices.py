@@ -137,6 +137,7 @@ class _Header(BaseModel):
     transcript: str | None = Field(max_length=LONGEST_TRANSCRIPT)
     set_aside: str = Field(max_length=LONGEST_TRANSCRIPT)
     start_s: float = Field(ge=0)
+    checked: bool = False
     crc32: int
 
 
@@ -146,7 +147,11 @@ def pack(voice: Voice, name: str = "") -> bytes:
     header = {"format": FORMAT, "version": VERSION, "name": name, "sample_rate": int(voice.sample_rate)}
     header |= {"transcript": voice.transcript, "set_aside": voice.set_aside, "start_s": float(voice.start_s)}
     data = (
-        json.dumps(header | {"crc32": zlib.crc32(sound)}, ensure_ascii=False).encode(errors="replace") + b"\n" + sound
+        json.dumps(header | {"checked": voice.checked, "crc32": zlib.crc32(sound)}, ensure_ascii=False).encode(
+            errors="replace"
+        )
+        + b"\n"
+        + sound
     )
     try:
         unpack(data)
@@ -176,7 +181,7 @@ def unpack(data: bytes, label: str = "The voice") -> Voice:
             raise ValueError("silent, or not numbers")
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise FormatError(f"{label} is not a voice file, or is damaged.") from error
-    return Voice(samples, header.sample_rate, header.transcript, header.start_s, header.set_aside)
+    return Voice(samples, header.sample_rate, header.transcript, header.start_s, header.set_aside, header.checked)
 
 
 def read_voice(path: Path, name: str | None = None) -> Voice:

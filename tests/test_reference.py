@@ -170,7 +170,7 @@ def test_a_clip_that_understates_its_length_is_refused_too(monkeypatch):
     monkeypatch.setattr(reading, "LONGEST_CLIP_S", 2)
     monkeypatch.setattr(reading, "_is_too_long", lambda _: False)
     with pytest.raises(AudioError, match="longer than"):
-        open_voice("alder")
+        open_voice(examples()["alder"].path)
 
 
 def test_a_playlist_cannot_read_another_file(recording, tmp_path, monkeypatch):

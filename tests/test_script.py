@@ -246,3 +246,8 @@ def test_whole_words_and_phrases_are_respelled_once(text, said):
     entries = {"Nguyen": "win", "win": "lose", "York": "yawk", "New York": "noo york", "new york city": "the city"}
     entries |= {"C++": "see plus plus", "&": "n", "5": "fife", "don": "Dawn", "sigh": "sy", "银行": "银HANG2"}
     assert respeller(entries)(text) == said
+
+
+@pytest.mark.parametrize("text", ["Anna: Hi.\nBen: yes, ok\nANNA: Good.", "Anna: I am well.\nBen: …and your mother?"])
+def test_a_turn_may_begin_in_lower_case(text):
+    assert speakers(text) == ["Anna", "Ben"]

@@ -123,10 +123,12 @@ def _detect(text: str, known: Mapping[str, str] = {}) -> dict[str, str]:
     keys = [name_key(_bare(turn.name)) for turn in turns]
     recurring = len(set(keys)) < len(keys) or not known.keys().isdisjoint(keys)
     dialogue = len(turns) > 1 and not turns[0].opening.isdigit() and (recurring or turns[0].first)
+    replies = {keys[at] for at in range(1, len(keys) - 1) if keys[at - 1] == keys[at + 1]}
     found = {
         key
         for key, turn in zip(keys, turns, strict=True)
-        if _find(turn.name, known) is None and (_fits(turn, turns[0]) if dialogue else _stands_alone(turn))
+        if _find(turn.name, known) is None
+        and (_fits(turn, turns[0], key in replies) if dialogue else _stands_alone(turn))
     }
     spellings: dict[str, str] = {}
     for name in map(_bare, _NAMES.findall("\n" + text) if found else ()):
@@ -173,10 +175,11 @@ def _is_heading(turn: _Turn, text: str) -> bool:
     return titled and bool(re.match(r"\s*+[^\n]*+\n[^\S\n]*+\n", text))
 
 
-def _fits(turn: _Turn, first: _Turn) -> bool:
-    """After a colon in prose the sentence goes on in lower case, while a turn begins a new one."""
+def _fits(turn: _Turn, first: _Turn, reply: bool) -> bool:
+    """After a colon in prose the sentence goes on in lower case. A `reply` stands between two turns of one speaker."""
     words = _bare(turn.name).split()
     begins = not turn.opening.islower() or first.opening.islower() or turn.name.islower() or turn.name.isupper()
+    begins = begins or turn.rest.startswith(("…", "..", "—", "-")) or (reply and len(words) == 1)
     return begins and (_capitalised(words) or len(words) <= 2)
 
 
