@@ -23,13 +23,14 @@ Row = tuple[str, float, str]
 
 
 def python() -> Iterator[Row]:
-    tts = dllm_tts.load()
+    tts = dllm_tts.load("mini")
     for example in examples().values():
         started = time.perf_counter()
         voice = tts.voice(example.path, example.transcript)
         yield "Python: prepare a voice from about 7 s", 1000 * (time.perf_counter() - started), "ms"
+    voice = tts.voice(next(iter(examples())))
     for size, text in list(TEXTS.items()) * REPEATS:
-        totals = tts.speak(text, voice).trace.totals
+        totals = tts.speak(text, voice, seed=0).trace.totals
         yield f"Python, {size}: first audio", 1000 * totals.first_audio_s, "ms"
         yield f"Python, {size}: all of it", 1000 * totals.elapsed_s, "ms"
 
@@ -38,26 +39,28 @@ def command_line() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         for size, text in list(TEXTS.items()) * REPEATS:
             started = time.perf_counter()
-            command = [sys.executable, "-m", "dllm_tts", "speak", text, "-o", f"{folder}/out.wav"]
+            command = [sys.executable, "-m", "dllm_tts", "speak", text, "--seed", "0", "-o", f"{folder}/out.wav"]
             subprocess.run(command, check=True, capture_output=True)
             yield f"Command line, {size}: start to exit", 1000 * (time.perf_counter() - started), "ms"
 
 
 def page() -> Iterator[Row]:
-    with chromium() as browser:
+    with chromium() as browser, tempfile.TemporaryDirectory() as home:
         for _ in range(REPEATS):
             tab = browser.new_page()
             tab.add_init_script(SPY)
             started = time.perf_counter()
-            with studio() as served:
+            with studio(DLLM_TTS_MODEL="mini", DLLM_TTS_HOME=home) as served:
                 tab.goto(served.url)
                 tab.wait_for_function("window.dllmStudio")
                 yield "Page: `python app.py` to drawn and ready", 1000 * (time.perf_counter() - started), "ms"
                 for size, text in TEXTS.items():
                     tab.reload()
-                    tab.get_by_label("Text", exact=True).fill(text)
+                    tab.locator("#text textarea").fill(text)
+                    tab.get_by_role("button", name="Settings").click()
+                    tab.get_by_placeholder("Random").fill("0")
                     tab.wait_for_timeout(1000)
-                    tab.get_by_role("button", name="Speak").click()
+                    tab.get_by_role("button", name="Speak", exact=True).click()
                     tab.wait_for_function("scheduled.length")
                     yield f"Page, {size}: click to first audio", tab.evaluate("scheduled[0].at - clickedAt"), "ms"
                     tab.wait_for_selector("#download:enabled", timeout=120_000)
