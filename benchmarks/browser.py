@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
 from playwright.sync_api import Browser, sync_playwright
 
 APP = Path(__file__).parents[1] / "app.py"
@@ -48,8 +49,12 @@ def studio(command: list[str] | None = None, **environment: str) -> Iterator[Stu
             time.sleep(0.05)
         yield Studio(url, process)
     finally:
+        workers = psutil.Process(process.pid).children() if process.poll() is None else []  # ZeroGPU's forks
         process.terminate()
         process.wait()
+        for worker in workers:
+            with suppress(psutil.NoSuchProcess):
+                worker.kill()
 
 
 def _answers(url: str) -> bool:

@@ -246,7 +246,8 @@ def test_a_fork_in_the_middle_of_a_step_can_speak(tts, ask, monkeypatch):
         return loop.step(jobs)
 
     def child():
-        np.testing.assert_equal(alone(tts, [ask(SHORT)]), expected)
+        # In a new thread, as on ZeroGPU: the one that forked would wait for an OpenMP team that is gone.
+        np.testing.assert_equal(ThreadPoolExecutor(1).submit(alone, tts, [ask(SHORT)]).result(), expected)
 
     monkeypatch.setattr(tts._batcher, "lanes", 1)
     monkeypatch.setattr("dllm_tts.runtime.batcher.step", held)
