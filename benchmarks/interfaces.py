@@ -19,6 +19,10 @@ from dllm_tts.voices import examples
 
 TEXTS = {"20 words": SENTENCES[0], "800 words": " ".join(SENTENCES * 4)}
 REPEATS = 3
+_UNTIL_DOWNLOAD = """new Promise((done) => {
+  const look = () => document.querySelector("#download:enabled") ? done() : setTimeout(look, 20);
+  look();
+}).then(() => performance.now() - clickedAt)"""
 Row = tuple[str, float, str]
 
 
@@ -63,8 +67,9 @@ def page() -> Iterator[Row]:
                     tab.get_by_role("button", name="Speak", exact=True).click()
                     tab.wait_for_function("scheduled.length")
                     yield f"Page, {size}: click to first audio", tab.evaluate("scheduled[0].at - clickedAt"), "ms"
-                    tab.wait_for_selector("#download:enabled", timeout=120_000)
-                    yield f"Page, {size}: click to download", tab.evaluate("performance.now() - clickedAt"), "ms"
+                    yield f"Page, {size}: click to download", tab.evaluate(_UNTIL_DOWNLOAD), "ms"
+                    last_ms = tab.evaluate("scheduled.at(-1).at - clickedAt")
+                    yield f"Page, {size}: click to last audio", last_ms, "ms"
                     tab.get_by_role("button", name="Stop").click()
                 status = Path(f"/proc/{served.process.pid}/status")
                 if status.exists() and (peak := re.search(r"VmHWM:\s*(\d+)", status.read_text())):
