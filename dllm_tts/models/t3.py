@@ -63,7 +63,7 @@ class Perceiver(nn.Module):
 
 
 class T3(nn.Module):
-    mask_id, eos_id, silent_from = MASK, EOS, CODES
+    mask_id = MASK
     causal_blocks, shifted = False, True
 
     def __init__(self, width: int = 1024, layers: int = 30, hidden: int = 4096) -> None:

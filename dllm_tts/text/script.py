@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dllm_tts.text.normalise import check_length
 from dllm_tts.text.pauses import PAUSE, RULE, RULE_PAUSE_S, check_pauses, pause_s, write_pause
-from dllm_tts.text.split import UNSPACED_STOPS, breaths, clause_ease, ends_sentence, is_closed
+from dllm_tts.text.split import UNSPACED, UNSPACED_STOPS, breaths, clause_ease, ends_sentence, is_closed
 from dllm_tts.text.turns import cast, could_be_turn, leads_on, line_before, turn_at
 
 MOST_SENTENCE_CHARACTERS = 600
@@ -24,7 +24,7 @@ _TOKEN = re.compile(
 )
 _ITEM = re.compile(r"[^\S\n]*+(?:[-*•▪◦][^\S\n]|\d\d?[.)][^\S\n]++[A-Z])")
 _HEADING = re.compile(r"[^\S\n]*+#{1,6}[^\S\n]")
-_UNSPACED = re.compile("[\u3001-\u312f\u3400-\u9fff\uf900-\ufaff\uff01-\uff9f\U00020000-\U0003ffff]")
+_UNSPACED = re.compile(UNSPACED)
 _OPENING = re.compile(r"""[-–—«“‘"(\[¿¡$£€#*•]+""")
 
 

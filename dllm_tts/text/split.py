@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 _JOINERS = frozenset("and but or because which who that when while where if so as although with for in to".split())
 
+UNSPACED = "[\u3001-\u312f\u3400-\u9fff\uf900-\ufaff\uff01-\uff9f\U00020000-\U0003ffff]"  # Chinese and Japanese
 UNSPACED_STOPS = "。！？｡"
 # Latin, Devanagari, Arabic, Armenian, Ethiopic, Myanmar, Khmer, Tibetan, Mongolian, Ol Chiki, Meetei.
 _STOPS = ".?!…‽．" + "।॥" + "؟۔" + "։" + "።፧" + "။" + "។៕" + "།༎" + "᠃" + "᱾᱿" + "꯫" + UNSPACED_STOPS

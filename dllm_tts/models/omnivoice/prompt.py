@@ -7,7 +7,8 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 from dllm_tts.errors import ModelError, TextError
-from dllm_tts.text.normalise import MOST_CHARACTERS
+from dllm_tts.text.normalise import check_length
+from dllm_tts.text.split import UNSPACED
 
 TAGS = (
     "[laughter]", "[sigh]", "[confirmation-en]", "[question-en]", "[question-ah]", "[question-oh]", "[question-ei]",
@@ -18,7 +19,6 @@ HAN = "[\u4e00-\u9fff]"  # the characters that make a text Chinese for this mode
 _MARKERS = ("denoise", "lang_start", "lang_end", "instruct_start", "instruct_end", "text_start", "text_end")
 _TAG = re.compile(f"({'|'.join(map(re.escape, TAGS))})")
 _ENDINGS = tuple(".,;:!?…)]}\"'“”‘’。，；：！？、）】")
-_UNSPACED = "[\u3001-\u312f\u3400-\u9fff\uf900-\ufaff\uff01-\uff9f\U00020000-\U0003ffff]"  # Chinese and Japanese
 _JOINERS = "\u200c\u200d\u180e"  # invisible, but part of the spelling in Persian, Mongolian and India's scripts
 
 
@@ -54,10 +54,7 @@ class Prompter:
 
 def clean(text: str) -> str:
     """One line with single spaces, however the text was wrapped, pasted or saved."""
-    if not isinstance(text, str):
-        raise TextError(f"The text must be a string, not {type(text).__name__}.")
-    if len(text) > MOST_CHARACTERS:
-        raise TextError(f"The text has {len(text):,} characters; the most for one request is {MOST_CHARACTERS:,}.")
+    check_length(text)
     text = _tidy(text)
     if not any(map(str.isalnum, text)):
         raise TextError("There is nothing to say: the text has no words.")
@@ -79,7 +76,7 @@ def _tidy(text: str) -> str:
     *earlier, last = re.split("\n{2,}", lines)
     ended = (part if unicodedata.category(part[-1])[0] == "P" else punctuated(part) for part in earlier)
     text = "\n".join([*ended, last])
-    return re.sub(f"(?<={_UNSPACED})\n(?={_UNSPACED})|(?<={HAN}) (?={HAN})", "", text).replace("\n", " ")
+    return re.sub(f"(?<={UNSPACED})\n(?={UNSPACED})|(?<={HAN}) (?={HAN})", "", text).replace("\n", " ")
 
 
 def _is_invisible(character: str) -> bool:
