@@ -12,7 +12,7 @@ import numpy as np
 
 from dllm_tts.compute.memory import within_memory
 from dllm_tts.compute.threads import one_thread
-from dllm_tts.diffusion.events import Audio, Committed, Event, Finished, Revealed, Started
+from dllm_tts.diffusion.events import UNKNOWN, Audio, Committed, Event, Finished, Revealed, Started
 from dllm_tts.diffusion.settings import Settings
 from dllm_tts.errors import DllmTtsError, TextError
 from dllm_tts.family import Family, Segment, Spec
@@ -105,10 +105,18 @@ class Engine:
                 if turn.rest is not None:
                     turn.rest.close()
 
+    def perform(self, segments: Iterable[Segment], seed: int, settings: Settings) -> Generator[Event, None, None]:
+        """The events of segments that the caller has set up, numbered from zero. They share passes like any others."""
+        return self._paced(self._events(segments, seed, settings))
+
+    def prompt(self, voice: Voice) -> Any:
+        """What the family has worked out from a voice."""
+        return self._prompt(voice)
+
     def _turns(self, requests: Iterable[Request]) -> Iterator[_Turn]:
         try:
             for request in requests:
-                events = self._paced(self._events(self._segments(request), request.seed, request.settings))
+                events = self.perform(self._segments(request), request.seed, request.settings)
                 yield _Turn(next(events), events)
         except Exception as error:
             yield _Turn(error)
@@ -133,7 +141,7 @@ class Engine:
                 self._prompts[voice] = self.family.prompt(self.transcribed(voice))
         return self._prompts[voice]
 
-    def _events(self, segments: Iterator[Segment], seed: int, settings: Settings) -> Generator[Event, None, None]:
+    def _events(self, segments: Iterable[Segment], seed: int, settings: Settings) -> Generator[Event, None, None]:
         offset, passes, first_audio_s, pause_s = 0, 0, 0.0, 0.0
         start = time.perf_counter()
         marker = self.watermark and self.watermark.marker(self.sample_rate)
@@ -164,6 +172,7 @@ class Engine:
             raise TextError(f"{self.name} ended before it made a sound; try another seed.")
 
     def _started(self, segment: Segment, seed: int, settings: Settings) -> Started:
-        plan, spec = segment.job.plan, self.spec
+        job, plan, spec = segment.job, segment.job.plan, self.spec
         about = self.name, self.family.frame_rate, segment.dropped, spec.controls, spec.rule
-        return Started(segment.job.segment, segment.text, seed, settings, *about, plan.block_frames, plan.codebooks)
+        given = tuple(np.where(job.given == plan.mask_id, UNKNOWN, job.given).tolist())
+        return Started(job.segment, segment.text, seed, settings, *about, plan.block_frames, plan.codebooks, given)

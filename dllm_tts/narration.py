@@ -17,8 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dllm_tts.audio.joining import Leveller
-from dllm_tts.audio.subtitles import Cue
-from dllm_tts.diffusion.events import Audio, Committed, Event, Finished, Started
+from dllm_tts.diffusion.events import Audio, Committed, Event, Finished, Opening, Started
 from dllm_tts.diffusion.settings import Settings
 from dllm_tts.engine import Engine, Request
 from dllm_tts.errors import TextError
@@ -40,17 +39,6 @@ class Part(NamedTuple):
     before_s: float  # of silence
     after_s: float = 0.0  # only the last part has any
     dropped: str = ""  # from lines beside it that have nothing to say
-
-
-class Opening(str):
-    """The `text` of a line's first `Started`, which also knows the line, so that cues can be made from events alone."""
-
-    part: Part
-    start_s: float
-
-    def cue(self, finished: Finished) -> Cue:
-        line = self.part.line
-        return Cue(self.start_s, finished.audio_s - self.part.after_s, line.speaker, " ".join(line.text.split()))
 
 
 def line_seed(seed: int, index: int) -> int:
@@ -175,9 +163,9 @@ class _Joiner:
             yield replace(finished, audio_s=self.offset / self.sample_rate)
 
     def _opening(self, event: Started, part: Part, silence: int) -> Started:
-        text = Opening(event.text)
-        text.part, text.start_s = part, (self.offset + silence) / self.sample_rate
-        return replace(event, text=text, dropped="".join(dict.fromkeys(part.dropped + event.dropped)))
+        typed, start_s = " ".join(part.line.text.split()), (self.offset + silence) / self.sample_rate
+        opening = Opening(part.number, part.line.speaker, typed, start_s, part.after_s)
+        return replace(event, opening=opening, dropped="".join(dict.fromkeys(part.dropped + event.dropped)))
 
     def _audio(self, samples: np.ndarray) -> Audio:
         self.offset += len(samples)

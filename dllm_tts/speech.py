@@ -13,7 +13,6 @@ from dllm_tts.audio.subtitles import Cue, write_subtitles
 from dllm_tts.audio.writing import SYNTHETIC_TAG, check_audio_path, write_pieces
 from dllm_tts.diffusion.events import Audio, Event, Finished, Revealed, Started
 from dllm_tts.diffusion.trace import Recorded, Trace
-from dllm_tts.narration import Opening
 
 _MOST_LOOSE_EVENTS = 4000  # about five minutes of speech
 
@@ -36,10 +35,11 @@ class Speech:
             if isinstance(event, Audio):
                 sound += event.samples.astype(np.float32, copy=False).tobytes()
                 sample_rate = event.sample_rate
-            elif isinstance(event, Started) and isinstance(event.text, Opening):
-                opening = event.text
+            elif isinstance(event, Started):
+                opening = event.opening or opening
             elif isinstance(event, Finished) and opening is not None:
-                cues[opening.part.number] = opening.cue(event)
+                end_s = event.audio_s - opening.after_s
+                cues[opening.number] = Cue(opening.start_s, end_s, opening.speaker, opening.text)
             if len(trace.events) > _MOST_LOOSE_EVENTS and isinstance(trace.events, list):
                 trace.events = cast(list[Recorded], _Packed(trace.events))
         return cls(np.frombuffer(sound, np.float32), sample_rate, trace, list(cues.values()))

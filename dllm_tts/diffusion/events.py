@@ -7,6 +7,19 @@ import numpy as np
 
 from dllm_tts.diffusion.settings import PAPER_CONTROLS, Settings
 
+UNKNOWN = -1  # in place of a model's own mask id
+
+
+@dataclass(frozen=True)
+class Opening:
+    """The line of a script that a segment begins."""
+
+    number: int  # among all the lines, from zero
+    speaker: str
+    text: str  # as it was typed
+    start_s: float
+    after_s: float = 0.0  # of silence, at the end of its sound
+
 
 @dataclass(frozen=True)
 class Started:
@@ -21,11 +34,18 @@ class Started:
     rule: str = ""  # how it decodes, in words
     block_frames: int = 0
     codebooks: int = 1
+    given: tuple[int, ...] = ()  # the first cells, if some were known beforehand; the others are `UNKNOWN`
+    opening: Opening | None = None
     kind: Literal["started"] = field(default="started", repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rule", self.rule or self.settings.rule)
         object.__setattr__(self, "block_frames", self.block_frames or self.settings.block_size)
+
+    def known(self, block: int) -> dict[int, int]:
+        """The given cells of a block, and their codes."""
+        cells = self.block_frames * self.codebooks
+        return {cell: code for cell, code in enumerate(self.given[block * cells :][:cells]) if code != UNKNOWN}
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from dllm_tts.diffusion.events import Committed, Revealed
@@ -68,7 +69,9 @@ class Job:
     stride = 1  # steps that are taken before their events are made
     masked: Tensor
 
-    def __init__(self, denoiser: Denoiser, rule: Rule, plan: Plan, segment: int = 0) -> None:
+    def __init__(
+        self, denoiser: Denoiser, rule: Rule, plan: Plan, segment: int = 0, given: ArrayLike | None = None
+    ) -> None:
         self.denoiser, self.rule, self.plan, self.segment = denoiser, rule, plan, segment
         self.block = 0
         self.reason: Literal["eos", "length"] | None = None  # why it ended, once it has
@@ -76,6 +79,11 @@ class Job:
         self.choices: list[Choice] = []  # that the host has not looked at
         if denoiser.device.type == "cuda":
             self.stride = _GPU_STEPS
+        self.give(() if given is None else given)
+
+    def give(self, given: ArrayLike) -> None:
+        """Before the first step, sets the segment's first cells. The mask id leaves a cell unknown."""
+        self.given = np.array(given, np.int64).ravel()
         self._open_block()
 
     def choose(self, hidden: Tensor) -> None:
@@ -87,6 +95,8 @@ class Job:
     def report(self) -> list[Revealed | Committed]:
         events: list[Revealed | Committed] = []
         choices, self.choices = self.choices, []
+        if not choices and not len(self.masked):  # the block was wholly given
+            return [self._commit()]
         for choice in choices:
             events.append(event := self._report(choice))
             if self.plan.mask_id not in self.known or (self.rule.stops_at_eos and self.plan.eos_id in event.codes):
@@ -96,8 +106,13 @@ class Job:
     def _open_block(self) -> None:
         cells, device = self.plan.block_frames * self.plan.codebooks, self.denoiser.device
         self.step, self.known = 0, np.full(cells, self.plan.mask_id)  # the host's copy of the canvas
-        self.canvas = torch.full((cells,), self.plan.mask_id, device=device)
-        self.masked = torch.arange(cells, device=device)
+        if len(given := self.given[self.block * cells :][:cells]):
+            self.known[: len(given)] = given
+            self.canvas = torch.tensor(self.known, device=device)
+            self.masked = torch.tensor(np.flatnonzero(self.known == self.plan.mask_id), device=device)
+        else:  # made on the device, which then waits for no copy
+            self.canvas = torch.full((cells,), self.plan.mask_id, device=device)
+            self.masked = torch.arange(cells, device=device)
 
     def _report(self, choice: Choice) -> Revealed:
         cells, codes, probabilities, forced = (column.cpu().numpy() for column in choice)
@@ -121,6 +136,8 @@ class Job:
         elif self.block * plan.block_frames >= plan.most_frames:
             self.reason = "eos" if plan.eos_id is None else "length"
         else:
+            if not self.step:  # a block's first pass is what stores the one before it
+                self.denoiser.logits(self.denoiser.forward([self.denoiser], [self.canvas])[0], self.masked)
             self.denoiser.commit(self.known)
             self.rule.commit(self.known)
             self._open_block()

@@ -44,6 +44,7 @@ class Calibrated:
     """Chatterbox-Flash's rule: first the codes that are likeliest compared with how common they are anyway."""
 
     stops_at_eos = True
+    unknown = 0  # the cells that the block began without
     _SHIFT, _EAGERNESS = 0.5, 0.1
 
     def __init__(self, settings: Settings, log_prior: Tensor, rng: torch.Generator) -> None:
@@ -59,7 +60,8 @@ class Calibrated:
             codes = ((guided / self.settings.temperature).softmax(-1) / clocks[masked]).argmax(-1)
         own = rows.gather(2, codes.expand(len(rows), -1)[..., None])[..., 0].clamp_min(LOG_FLOOR)
         scores = self._guide(own) - self.log_prior[codes] + _gumbel(canvas.shape, self.rng, canvas.device)[masked]
-        return _best(scores, self._count(len(canvas), len(masked), step), masked, codes, guided.log_softmax(-1))
+        self.unknown = self.unknown if step else len(masked)
+        return _best(scores, self._count(self.unknown, len(masked), step), masked, codes, guided.log_softmax(-1))
 
     def commit(self, codes: np.ndarray) -> None:
         """Blocks are independent of each other."""
@@ -79,6 +81,7 @@ class Layered:
     """OmniVoice's rule: surest first, with a handicap for each later codebook, and few cells in the early steps."""
 
     stops_at_eos = False
+    unknown = 0  # the cells that the block began without
     _SHIFT, _CODEBOOK_PENALTY, _SCORE_TEMPERATURE, _SAMPLED_SHARE = 0.1, 5.0, 5.0, 0.1
 
     def __init__(self, settings: Settings, codebooks: int, mask_id: int, rng: torch.Generator) -> None:
@@ -99,7 +102,8 @@ class Layered:
             codes = ids.gather(1, (likely / self.temperature + noise).argmax(-1, keepdim=True))[:, 0]
         scores = (surest - self._CODEBOOK_PENALTY * codebook) / self._SCORE_TEMPERATURE
         scores += _gumbel(grid, self.rng, canvas.device)[codebook, frame]
-        return _best(scores, math.ceil(len(canvas) * self.shares[step]), masked, codes, log_chances)
+        self.unknown = self.unknown if step else len(masked)
+        return _best(scores, math.ceil(self.unknown * self.shares[step]), masked, codes, log_chances)
 
     def commit(self, codes: np.ndarray) -> None:
         """Blocks are independent of each other."""

@@ -21,7 +21,8 @@ Recorded = Annotated[Started | Revealed | Committed | Finished, Field(discrimina
 def plain(event: Recorded) -> dict[str, object]:
     """An event as JSON's types."""
     if isinstance(event, Started):
-        return vars(event) | {"settings": {name: getattr(event.settings, name) for name in event.controls}}
+        settings = {name: getattr(event.settings, name) for name in event.controls}
+        return vars(event) | {"settings": settings, "opening": event.opening and vars(event.opening)}
     return vars(event)
 
 
@@ -71,9 +72,11 @@ class Trace:
 
     def replay(self) -> list[list[int]]:
         """The codes of each segment, frame by frame, rebuilt from the steps."""
-        codes: list[list[int]] = [[] for _ in self.segments]
+        segments = self.segments
+        codes: list[list[int]] = [[] for _ in segments]
         for block, steps in self.blocks():
-            canvas = {cell: code for step in steps for cell, code in zip(step.cells, step.codes, strict=True)}
+            canvas = segments[block.segment].known(block.block)
+            canvas |= {cell: code for step in steps for cell, code in zip(step.cells, step.codes, strict=True)}
             cells = range(len(block.codes) + len(block.skipped))
             codes[block.segment] += [canvas[cell] for cell in cells if cell not in block.skipped]
         return codes
