@@ -1,6 +1,6 @@
 """Decodes codes as they arrive, for any codec that says how much context it needs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -36,3 +36,23 @@ class StreamingDecoder:
         first = max(0, self.done - self.decoding.context_frames)
         keep, self.done = slice(self.done - first, ready - first), ready
         return self.decoding.decode(np.array(self.codes[first:]), keep)
+
+
+class CrossFading:
+    """For a decoder that cannot stream exactly: each window fades in over what the one before made of its start."""
+
+    def __init__(
+        self, render: Callable[[np.ndarray], np.ndarray], context_frames: int, lookahead_frames: int, fade_frames: int
+    ) -> None:
+        self.render, self.fade_frames = render, fade_frames
+        self.context_frames, self.lookahead_frames = context_frames, lookahead_frames
+        self.tail = np.zeros(0, np.float32)
+
+    def decode(self, codes: np.ndarray, keep: slice) -> np.ndarray:
+        window = self.render(codes)
+        hop = len(window) // len(codes)
+        samples, faded = window[keep.start * hop :].copy(), len(self.tail)
+        samples[:faded] += np.linspace(1, 0, faded, dtype=np.float32) * (self.tail - samples[:faded])
+        kept = (keep.stop - keep.start) * hop
+        self.tail = samples[kept : kept + self.fade_frames * hop]
+        return samples[:kept]
