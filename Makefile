@@ -57,7 +57,7 @@ $(VENV)/.eval: $(VENV)/.base
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.eval
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[dev,train]'
 	touch $@
 
 $(VENV)/.bench: $(VENV)/.base
