@@ -1,5 +1,6 @@
 """Reads the sound of any container, by its content."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 import av
 import numpy as np
 
+from dllm_tts.audio.truncation import is_cut_short, stated_length_s
 from dllm_tts.errors import AudioError
 
 LONGEST_CLIP_S = 30 * 60
@@ -34,6 +36,19 @@ def read_audio(path: str | os.PathLike[str]) -> tuple[np.ndarray, int]:
     return np.concatenate(parts), rate
 
 
+def decode_whole(content: bytes, name: str, longest_s: float) -> tuple[np.ndarray, int]:
+    """As `read_audio` for a file's bytes, but a clip whose end is lost is refused, since its words would be too."""
+    with _opened(name, content) as container:
+        stream = container.streams.audio[0]
+        rate, stated_s = min(stream.cctx.rate or HIGHEST_RATE, HIGHEST_RATE), stated_length_s(content, stream)
+        samples = next(_mixed(_decode(container, rate), longest_s * rate + 1), np.zeros(0, np.float32))
+    if len(samples) > longest_s * rate:
+        raise AudioError(f"“{name}” is longer than {longest_s:g} s.")
+    if is_cut_short(content, len(samples) / rate, stated_s):
+        raise AudioError(f"“{name}” is cut short: the end of the file is missing.")
+    return samples, rate
+
+
 def read_windows(path: str | os.PathLike[str], rate: int, window_s: float) -> Iterator[np.ndarray]:
     """Mono float32 samples at `rate` from a file of any length, about `window_s` at a time."""
     with _opened(path) as container:
@@ -47,12 +62,12 @@ def read_comments(path: str | os.PathLike[str]) -> list[str]:
 
 
 @contextmanager
-def _opened(path: str | os.PathLike[str]) -> Iterator[av.container.InputContainer]:
+def _opened(path: str | os.PathLike[str], content: bytes | None = None) -> Iterator[av.container.InputContainer]:
     name = Path(path).name
     try:
         # A file object and no protocols: a playlist that poses as a clip cannot name other files or addresses.
         with (
-            open(path, "rb") as file,
+            open(path, "rb") if content is None else io.BytesIO(content) as file,
             av.open(file, "r", options={"protocol_whitelist": "none"}) as container,
         ):
             if not container.streams.audio:
