@@ -11,29 +11,31 @@ from dllm_tts import Audio, Committed, Event
 from dllm_tts.audio.writing import to_pcm16
 from dllm_tts.diffusion.trace import plain
 
-_PATIENCE_S, _LONGEST_WAIT_S = 0.05, 0.5  # how long events wait for company
-_SAFE_LEAD_S = 3  # with less than this left to play, sound never waits
+_PATIENCE_S, _LONGEST_WAIT_S = 0.2, 1.0  # how long events wait for company
 
 
-def message(run: str, **content: object) -> str:
+def message(run: int | str, **content: object) -> str:
     """A JSON string with only what is new. Gradio sends values as differences, which garbles lists that shrink."""
     return json.dumps({"run": run, **content}, separators=(",", ":"))
 
 
-def messages(run: str, events: Iterable[Event], label: Callable[[int], str]) -> Iterator[str]:
+def messages(run: int, events: Iterable[Event], label: Callable[[int], str]) -> Iterator[str]:
     """Each costs the server and the browser milliseconds, so they get rarer as the sound gets ahead of the listener."""
-    batch, opens, sent_at, played_at = [], True, time.perf_counter(), 0.0
+    batch, held_s = [], 0.0
+    sent_at = sounded_at = played_at = time.perf_counter()
     for event in events:
         batch.append(_pack(event, label))
-        now, audio = time.perf_counter(), event if isinstance(event, Audio) else None
-        ahead_s = played_at - now
-        if audio:
-            played_at = max(played_at, now) + len(audio.samples) / audio.sample_rate
-        hurried = audio and ahead_s < _SAFE_LEAD_S
-        if hurried or now - sent_at > min(max(_PATIENCE_S, ahead_s / 8), _LONGEST_WAIT_S):
-            yield message(run, opens=opens, events=batch)
-            batch, opens, sent_at = [], False, time.perf_counter()
-    yield message(run, opens=opens, events=batch)
+        now, lead_s = time.perf_counter(), played_at - sent_at
+        due = now - sent_at > min(max(_PATIENCE_S, lead_s / 3), _LONGEST_WAIT_S)
+        if isinstance(event, Audio):
+            # Sound waits for the next piece only if that, at this pace, leaves the listener half of the lead.
+            due |= (now - sent_at) + (now - sounded_at) > lead_s / 2
+            held_s, sounded_at = held_s + len(event.samples) / event.sample_rate, now
+        if due:
+            yield message(run, events=batch)
+            batch, held_s, sent_at, played_at = [], 0.0, time.perf_counter(), max(played_at, now) + held_s
+    if batch:
+        yield message(run, events=batch)
 
 
 def sound(samples: np.ndarray, sample_rate: int, offset: int = 0) -> dict[str, object]:

@@ -9,6 +9,7 @@ from dllm_tts.studio import endpoints
 from dllm_tts.studio.access import Access
 from dllm_tts.studio.controls import Controls, about
 from dllm_tts.studio.replies import QUIETLY, Downloads, static
+from dllm_tts.studio.runs import Runs
 from dllm_tts.studio.script_actions import ScriptActions
 from dllm_tts.studio.script_tab import ScriptTab
 from dllm_tts.studio.shelf import Shelf
@@ -26,7 +27,7 @@ def build(shelf: Shelf, access: Access) -> gr.Blocks:
     gr.set_static_paths([example.path for example in examples().values()])
     with gr.Blocks(title="DLLM-TTS Studio", analytics_enabled=False) as page:
         gr.HTML(static("header.html"), padding=False)
-        token, downloads = gr.Textbox(visible=False), Downloads()
+        token, downloads, runs = gr.Textbox(visible=False), Downloads(), Runs()
         with gr.Column(elem_id="workspace"):
             with gr.Row(elem_id="columns"):
                 with gr.Column(scale=5, min_width=320):
@@ -43,7 +44,9 @@ def build(shelf: Shelf, access: Access) -> gr.Blocks:
                         controls.add("language")
                         controls.add("design")
                     with gr.Accordion("Pronunciations", open=False, elem_classes="card"):
-                        listed = gr.Textbox(label="Say as", info=_PRONUNCIATIONS, placeholder="Nguyen = win", lines=3)
+                        listed = gr.Textbox(
+                            label="Say as", info=_PRONUNCIATIONS, placeholder="Nguyen = win", lines=3, interactive=False
+                        )
                     with gr.Accordion("Settings", open=False, elem_classes="card"):
                         same = "The same seed gives the same speech."
                         seed = gr.Textbox(label="Seed", placeholder="Random", info=same, max_lines=1)
@@ -66,13 +69,10 @@ def build(shelf: Shelf, access: Access) -> gr.Blocks:
             return about(shelf.specs[name])
 
         model.change(choose, model, note, trigger_mode="always_last", api_visibility="private", concurrency_limit=4)
-        jobs = speak.connect(token, [model, seed, listed, *controls.inputs], view)
-        jobs += script.connect(model, seed, listed, controls, view)
-        gr.on(
-            [speak.stop.click, script.stop.click], None, cancels=jobs, js="() => { window.dllmStudio.stop('Stopped.') }"
-        )
+        speak.connect(token, [model, seed, listed, *controls.inputs], view, runs)
+        script.connect(model, seed, listed, controls, view, runs)
+        runs.stop_on(speak.stop.click, script.stop.click)
         page.load(None, outputs=token, js=TOKEN_SCRIPT)
-        token.change(script.restore, [token, model], script.filled, **QUIETLY)
         token.change(voices.listing, token, voices.saved, **QUIETLY)
         token.change(speak.listing, [token, speak.picker], speak.picker, **QUIETLY)
         for change in voices.connect():

@@ -1,7 +1,6 @@
 """What the script tab's buttons and its table do."""
 
 import time
-import uuid
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import Any
@@ -16,6 +15,7 @@ from dllm_tts.studio.admission import ADMISSION
 from dllm_tts.studio.controls import chosen_settings, typed_seed
 from dllm_tts.studio.feed import message, messages, sound
 from dllm_tts.studio.replies import plainly
+from dllm_tts.studio.runs import Run
 from dllm_tts.studio.shelf import Shelf
 from dllm_tts.studio.speaker import Speaker
 from dllm_tts.studio.visitors import Visitor, Visitors
@@ -70,20 +70,28 @@ class ScriptActions:
             same = shape == (len(project.lines), project.speakers)
             return table.rows(project, tts, [index], **more) if same else self.table(visitor, model), project.script
 
-    def speak(self, token: str, model: str, seed: str | None, *values: Any) -> Iterator[tuple[Any, Any]]:
+    def speak(
+        self, request: gr.Request, number: int, token: str, model: str, seed: str | None, *values: Any
+    ) -> Iterator[tuple[Any, Any]]:
         """Yields values for the live view and the table."""
+        if (run := Run(request, number)).over:
+            return
         with plainly(), ADMISSION.slot():
             visitor, tts = self._prepare(token, model, seed, values)
             with visitor.changing() as project:
                 events = project.stream(self.speaker.for_projects(tts))
-            yield from self._perform(visitor, tts, events, everything=True)
+            yield from self._perform(run, visitor, tts, events, everything=True)
 
-    def redo(self, token: str, model: str, event: gr.EventData, *values: Any) -> Iterator[tuple[Any, Any]]:
+    def redo(
+        self, request: gr.Request, event: gr.EventData, number: int, token: str, model: str, *values: Any
+    ) -> Iterator[tuple[Any, Any]]:
+        if (run := Run(request, number)).over:
+            return
         with plainly(), ADMISSION.slot():
             visitor, tts = self._prepare(token, model, None, values)
             with visitor.changing() as project:
                 events = project.redo(self.speaker.for_projects(tts), self._edit(project, event._data))
-            yield from self._perform(visitor, tts, events, everything=False)
+            yield from self._perform(run, visitor, tts, events, everything=False)
 
     def _edit(self, project: Project, asked: dict[str, Any]) -> int:
         if project.line(index := asked["index"]).text not in (asked["was"], " ".join(asked["text"].split())):
@@ -104,14 +112,14 @@ class ScriptActions:
         return visitor, tts
 
     def _perform(
-        self, visitor: Visitor, tts: TTS, events: Generator[tuple[int, Event], None, None], everything: bool
+        self, run: Run, visitor: Visitor, tts: TTS, events: Generator[tuple[int, Event], None, None], everything: bool
     ) -> Iterator[tuple[Any, Any]]:
-        project, run, reached = visitor.project, uuid.uuid4().hex, set[int]()
+        project, reached = visitor.project, set[int]()
         length_s, lines = 0.0, set[int]()
 
         def noted(stream: Iterator[tuple[int, Event]], until_s: float) -> Iterator[Event]:
             nonlocal length_s
-            for index, event in stream:
+            for index, event in run.until_over(stream):
                 if isinstance(event, Finished):
                     reached.add(index)
                     lines.add(index)
@@ -128,7 +136,7 @@ class ScriptActions:
                 return table.rows(project, tts, changed) if changed and project is visitor.project else gr.skip()
 
         with closing(visitor.run(events)) as stream:
-            for update in messages(run, noted(stream, LIVE_S), tts.family.label):
+            for update in messages(run.number, noted(stream, LIVE_S), tts.family.label):
                 yield update, news()
             sent_at = time.perf_counter()
             for _ in noted(stream, float("inf")):
@@ -138,4 +146,4 @@ class ScriptActions:
         summary = f"{len(lines):,} line{'s' * (len(lines) != 1)} spoken anew"
         summary += f", in {length_s:.1f} s of speech." if everything else "."
         notes = [f"Only the first {LIVE_S // 60} minutes play here; the export has it all."] * (length_s > LIVE_S)
-        yield message(run, done=True, summary=summary, notes=notes), self.table(visitor, tts.name)
+        yield message(run.number, done=True, summary=summary, notes=notes), self.table(visitor, tts.name)

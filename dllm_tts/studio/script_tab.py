@@ -9,6 +9,7 @@ from dllm_tts import Project
 from dllm_tts.projects import archive
 from dllm_tts.studio.controls import Controls
 from dllm_tts.studio.replies import QUIETLY, Downloads, plainly, served, static
+from dllm_tts.studio.runs import Runs
 from dllm_tts.studio.script_actions import ScriptActions
 from dllm_tts.text import pronunciations
 from dllm_tts.text.files import read_text
@@ -18,13 +19,16 @@ _HELP = "Name a speaker as “Anna:”, time a pause as [pause 1.5s], and leave 
 _FORMATS = {"WAV": ".wav", "FLAC": ".flac", "MP3": ".mp3", "Opus": ".opus", "SRT": ".srt", "VTT": ".vtt"}
 # Changes are made one at a time and in order, so that Speak comes after the edit that its click ended.
 _IN_TURN: dict[str, Any] = QUIETLY | {"concurrency_limit": 1, "concurrency_id": "script", "trigger_mode": "multiple"}
+_UNFINISHED = "Not all was spoken."
 _SURE = "window.dllmLines.mayReplace()"
 
 
 class ScriptTab:
     def __init__(self, actions: ScriptActions, token: gr.Textbox, downloads: Downloads) -> None:
         self.actions, self.visitors, self.token, self.downloads = actions, actions.visitors, token, downloads
-        self.text = gr.Textbox(label="Script", info=_HELP, placeholder=_SAMPLE, lines=9, max_lines=14, elem_id="script")
+        self.text = gr.Textbox(
+            label="Script", info=_HELP, placeholder=_SAMPLE, lines=9, max_lines=14, elem_id="script", interactive=False
+        )
         with gr.Row(elem_classes="bar"):
             self.upload = gr.UploadButton("Upload text", size="md", min_width=100)
             self.open = gr.UploadButton("Open project", file_types=[archive.SUFFIX], size="md", min_width=100)
@@ -42,9 +46,8 @@ class ScriptTab:
             self.save = gr.Button("Save project", min_width=140)
 
     def connect(
-        self, model: gr.Radio, seed: gr.Textbox, listed: gr.Textbox, controls: Controls, view: gr.HTML
-    ) -> list[Any]:
-        """Returns the events that speak."""
+        self, model: gr.Radio, seed: gr.Textbox, listed: gr.Textbox, controls: Controls, view: gr.HTML, runs: Runs
+    ) -> None:
         self.controls, actions, who = controls, self.actions, [self.token, model]
         self.filled = [self.table, self.text, listed, model, *controls.shown]
 
@@ -54,17 +57,20 @@ class ScriptTab:
             event.failure(None, js="() => { window.dllmLines.retry() }")
             return event
 
+        # The boxes stay shut until they hold what was kept, which would replace anything typed before it came.
+        restored = self.token.change(self.restore, who, self.filled, **_IN_TURN)
+        for end in (restored.success, restored.failure):
+            end(None, outputs=[self.text, listed], js="() => Array(2).fill({ __type__: 'update', interactive: true })")
         synced(self.text.blur, listed.blur)
         edit = self.table.input(actions.act, who, [self.table, self.text], **_IN_TURN)
         self.speak.click(None, js="() => { window.dllmStudio.begin(false) }")
         shown = [view, self.table]
         ready = synced(self.speak.click)
-        whole = ready.success(actions.speak, [*who, seed, *controls.inputs], shown, trigger_mode="multiple", **QUIETLY)
-        again = self.table.click(actions.redo, [*who, *controls.inputs], shown, trigger_mode="multiple", **QUIETLY)
-        for event in (ready, whole, again):
-            event.failure(None, js="() => { window.dllmStudio.stop('Not all was spoken.') }")
-        for trigger in (edit.failure, whole.failure, self.stop.click):
-            trigger(self._halt, who, self.table, **_IN_TURN)
+        ready.failure(None, js=f"() => {{ window.dllmStudio.fail({_UNFINISHED!r}) }}")
+        whole = runs.on(ready.success, actions.speak, [*who, seed, *controls.inputs], shown, _UNFINISHED, begun=True)
+        runs.on(self.table.click, actions.redo, [*who, *controls.inputs], shown, _UNFINISHED, begun=True)
+        for trigger in (edit.failure, whole.failure):
+            trigger(self.refresh, who, self.table, **_IN_TURN)
 
         sure = f"(token, model, file) => [token, model, ({_SURE}) ? file : null]"
         self.upload.upload(self._upload, [*who, self.upload], [self.table, self.text], **_IN_TURN)
@@ -75,7 +81,6 @@ class ScriptTab:
         )
         self.downloads.on(synced(self.export.click).success, self._export, [self.token, self.format, self.loudness])
         self.downloads.on(synced(self.save.click).success, self._save, [self.token])
-        return [whole, again]
 
     def refresh(self, token: str, model: str) -> str:
         with plainly("Not loaded"):
@@ -88,10 +93,6 @@ class ScriptTab:
         chosen = [project.model, *self.controls.look(project.model, project.settings)] if known else []
         own = [self.refresh(token, model), project.script, pronunciations.write(project.pronunciations)]
         return own + (chosen or [gr.skip()] * (len(self.filled) - len(own)))
-
-    def _halt(self, token: str, model: str) -> str:
-        with plainly("Not stopped"), self.visitors.get(token).changing():
-            return self.refresh(token, model)
 
     def _upload(self, token: str, model: str, path: str) -> tuple[str, str]:
         with plainly("Not read"):

@@ -1,13 +1,11 @@
 """The first tab: one voice, one text and one button."""
 
 import json
-import uuid
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
-from weakref import WeakValueDictionary
 
 import gradio as gr
 
@@ -18,6 +16,7 @@ from dllm_tts.studio.admission import ADMISSION
 from dllm_tts.studio.controls import Controls, chosen_settings, typed_seed
 from dllm_tts.studio.feed import message, messages
 from dllm_tts.studio.replies import QUIETLY, plainly, served, uploaded
+from dllm_tts.studio.runs import Run, Runs
 from dllm_tts.studio.shelf import Shelf
 from dllm_tts.studio.speaker import Order, Speaker
 from dllm_tts.studio.visitors import Visitors
@@ -34,7 +33,6 @@ class SpeakTab:
         self.shelf, self.speaker, self.visitors = shelf, speaker, visitors
         # Gradio names an upload by a hash of its content, so a hit is always the caller's own clip.
         self.open_clip = lru_cache(16)(open_voice)
-        self.latest: WeakValueDictionary[str | None, uuid.UUID] = WeakValueDictionary()  # each tab's newest run
         name, first = next(iter(examples().items()))
         self.picker = gr.Radio(voice_choices(None), value=name, label="Voice", elem_id="voices")
         self.clip, self.window = clip_field("Or upload or record a voice", "clip", str(first.path))
@@ -51,8 +49,8 @@ class SpeakTab:
         self.result = gr.Audio(label="Result", interactive=False, editable=False, buttons=[], elem_id="result")
         self.download = gr.DownloadButton("Download WAV", interactive=False, size="md", elem_id="download")
 
-    def connect(self, token: gr.Textbox, settings: list[Any], view: gr.HTML) -> list[Any]:
-        """`settings` are the model, the seed, the pronunciations and the controls. Returns the events that speak."""
+    def connect(self, token: gr.Textbox, settings: list[Any], view: gr.HTML, runs: Runs) -> None:
+        """`settings` are the model, the seed, the pronunciations and the controls."""
         picker, clip, transcript = self.picker, self.clip, self.transcript
         picked = picker.input(
             self._pick, [token, picker], [clip, transcript, self.window], trigger_mode="always_last", **QUIETLY
@@ -62,14 +60,10 @@ class SpeakTab:
         known = json.dumps([example.transcript for example in examples().values()])
         own_voice = f"(words) => [null, window.dllmStudio.forgetHeard() || {known}.includes(words) ? '' : words]"
         gr.on([clip.upload, clip.stop_recording, clip.clear], None, transcript, [picker, transcript], js=own_voice)
-        # Browsers allow sound only from a click, so the player wakes here and not when the first block arrives.
-        self.speak.click(None, js="() => { window.dllmStudio.begin() }")
         inputs = [token, self.text, picker, clip, transcript, *settings]
         outputs = [view, self.result, self.download, transcript, self.drawer]
-        job = self.speak.click(self._speak, inputs, outputs, trigger_mode="multiple", **QUIETLY)
-        job.failure(None, js="() => { window.dllmStudio.stop('Nothing was spoken.') }")
+        runs.on(self.speak.click, self._speak, inputs, outputs)
         self.result.play(None, js="() => { window.dllmStudio.hush() }")
-        return [job]
 
     def listing(self, token: str, picked: str | None) -> Any:
         choices = voice_choices(self.visitors.get(token).library)
@@ -87,6 +81,7 @@ class SpeakTab:
     def _speak(
         self,
         request: gr.Request,
+        number: int,
         token: str,
         text: str | None,
         name: str | None,
@@ -98,8 +93,7 @@ class SpeakTab:
         *values: Any,
     ) -> Iterator[tuple[Any, ...]]:
         """Yields values for the live view, the result's player, its download button, the transcript and its drawer."""
-        self.latest[request.session_hash] = ticket = uuid.uuid4()
-        run, rest = ticket.hex, [gr.skip()] * 4
+        run, rest = Run(request, number), [gr.skip()] * 4
         with plainly(), ADMISSION.slot():
             if len(text := text or "") > MOST_CHARACTERS:
                 raise TextError(f"The text has {len(text):,} characters; for over {MOST_CHARACTERS:,}, use Script.")
@@ -110,15 +104,15 @@ class SpeakTab:
             (heard, stream), seen = self.speaker.start(tts, order), list[Event]()
             with closing(stream):
                 if heard:
-                    yield message(run, heard=True), *rest[:2], heard, gr.update(open=True)
-                for update in messages(run, _recorded(stream, seen), tts.family.label):
+                    yield message(number, heard=True), *rest[:2], heard, gr.update(open=True)
+                for update in messages(number, _recorded(run.until_over(stream), seen), tts.family.label):
                     yield update, *rest
-                    if self.latest.get(request.session_hash) != ticket:
-                        return
+        if run.over:
+            return
         speech = Speech.collect(seen)
         saved = served(self.result, f"speech-{speech.seed}.wav", speech.save)
         notes = [_source(voice, heard), *speech.trace.warnings]
-        yield message(run, done=True, notes=notes), saved, gr.update(value=saved, interactive=True), *rest[:2]
+        yield message(number, done=True, notes=notes), saved, gr.update(value=saved, interactive=True), *rest[:2]
 
     def _voice(self, token: str, name: str | None, clip: str | None, transcript: str | None) -> Voice:
         if name in examples():  # its name decides, because its clip may still be on its way to the page

@@ -29,6 +29,7 @@ class Order(NamedTuple):
     seed: int
     settings: dict[str, Any]
     pronunciations: dict[str, str] | None = None
+    adapt: Callable[[TTS], TTS] | None = None  # applied where the model is
 
 
 class Speaker:
@@ -106,6 +107,7 @@ def _gpu_seconds(spec: Spec, text: str, voice: Voice | None, settings: Settings)
 
 
 def _speak(order: Order, tts: TTS) -> Iterator[Any]:
+    tts = order.adapt(tts) if order.adapt else tts
     voice = order.voice and tts.transcribed(order.voice)
     stream = tts.stream(order.text, voice, seed=order.seed, pronunciations=order.pronunciations, **order.settings)
     yield voice.transcript if voice and voice is not order.voice else ""

@@ -5,8 +5,7 @@ const find = (selector) => element.querySelector(selector);
 const stillness = matchMedia("(prefers-reduced-motion: reduce)");
 const player = new Player();
 const EMPTY = { size: 32, codebooks: 1, rows: 16, steps: [], shown: 0 };
-const PATIENCE_MS = 500;
-const ended = new Set();
+const PATIENCE_MS = 500, FRAME_MS = 40;
 let run = null, blocks = [], focus = EMPTY, look = null, heard = false;
 
 const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
@@ -105,13 +104,13 @@ function catchUp(position) {
 function animate(own) {
   if (own !== run || run.over) return;
   catchUp(player.position);
+  run.animating = !run.failed || player.sources.size > 0;
   if (run.done && run.next === blocks.length) finish(run.summary);
-  else requestAnimationFrame(() => animate(own));
+  else if (run.animating) setTimeout(animate, FRAME_MS, own);
 }
 
 function finish(words) {
   run.over = true;
-  ended.add(run.id);
   find(".status").textContent = words;
 }
 
@@ -127,17 +126,15 @@ watch("value", () => {
   if (!props.value || !run) return;
   const message = JSON.parse(props.value);
   if (message.heard) return void (heard = true);
-  if (ended.has(message.run)) return;
-  if (run.id === null) {
-    // A run that was stopped before its first message can still send some.
-    if (run.over || !message.opens) return ended.add(message.run);
-    run.id = message.run;
+  if (message.run !== run.number || run.over) return;
+  if (!run.opened) {
     blocks = [];
     find(".blocks").replaceChildren();
-    find(".status").textContent = "Speaking…";
     for (const name of ["first", "rtf", "passes"]) figure(name, "–");
-    requestAnimationFrame(() => animate(run));
   }
+  if (!run.opened || run.failed) find(".status").textContent = "Speaking…";
+  if (!run.animating) setTimeout(animate, 0, run);
+  Object.assign(run, { opened: true, failed: false, animating: true });
   message.events?.forEach((event) => handlers[event.kind](event));
   if (message.done) {
     const made = message.summary ?? `${run.sounded.toFixed(1)} s of speech in ${count(blocks.length, "block")}, by ${run.started.rule}.`;
@@ -157,23 +154,31 @@ window.dllmStudio = {
     player.hush();
     player.play(sound);
   },
+  number: 0,
+  // Returns the new run's number, which its request carries and its messages bear.
   begin(scroll = true) {
     this.wake();
-    if (run) ended.add(run.id);
-    run = { id: null, clock: 0, sounded: 0, passes: 0, next: 0, following: true };
+    run = { number: ++this.number, clock: 0, sounded: 0, passes: 0, next: 0, following: true };
     find(".status").textContent = "Listening to the voice…";
     if (scroll && find(".hero").getBoundingClientRect().top > innerHeight * 0.6) {
       element.scrollIntoView({ behavior: stillness.matches ? "instant" : "smooth" });
     }
+    return this.number;
   },
   stop(words) {
     player.hush();
-    if (!run || run.over) return;
-    if (run.id) {
+    if (run && !run.over) {
       run.following = false;
-      catchUp(Infinity);
+      if (run.opened) catchUp(Infinity);
+      finish(run.summary ?? words);
     }
-    finish(run.summary ?? words);
+    return this.number;
+  },
+  // Gradio does not say which request failed. If it was an earlier one, this run's next message undoes this.
+  fail(words) {
+    if (!run || run.over || run.done) return;
+    run.failed = true;
+    find(".status").textContent = words;
   },
   noteHeard() {
     heard = true;
