@@ -4,7 +4,8 @@ import time
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, nullcontext
-from itertools import count, islice
+from functools import cached_property
+from itertools import count, groupby, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from dllm_tts.compute.memory import within_memory
 from dllm_tts.compute.threads import one_thread
-from dllm_tts.diffusion.events import UNKNOWN, Audio, Committed, Event, Finished, Revealed, Started
+from dllm_tts.diffusion.events import END, UNKNOWN, Audio, Committed, Event, Finished, Revealed, Started
 from dllm_tts.diffusion.settings import Settings
 from dllm_tts.errors import DllmTtsError, TextError
 from dllm_tts.family import Family, Segment, Spec
@@ -113,6 +114,18 @@ class Engine:
         """What the family has worked out from a voice."""
         return self._prompt(voice)
 
+    def decode(self, codes: np.ndarray, voice: Voice, speed: float = 1.0) -> np.ndarray:
+        """The sound of any `[frames, codebooks]` in a voice, with the watermark if this model's speech has one."""
+        prompt = self._prompt(voice)
+        with within_memory(self.name), self._threads():
+            samples = self.family.decode(codes, prompt, speed)
+            return self.watermark.marker(self.sample_rate).push(samples, True) if self.watermark else samples
+
+    @cached_property
+    def _names(self) -> tuple[tuple[int, str], ...]:
+        runs = groupby(range(self.family.vocabulary), self.family.label)
+        return *((next(codes), name) for name, codes in runs), (self.family.vocabulary, "")
+
     def _turns(self, requests: Iterable[Request]) -> Iterator[_Turn]:
         try:
             for request in requests:
@@ -147,7 +160,7 @@ class Engine:
         marker = self.watermark and self.watermark.marker(self.sample_rate)
         with within_memory(self.name):
             for segment in segments:
-                job, index = segment.job, segment.job.segment
+                job, index, own = segment.job, segment.job.segment, 0
                 silence = np.zeros(round(pause_s / settings.speed * self.sample_rate), np.float32)
                 with self._batcher.serving(job) as ticket:
                     yield self._started(segment, seed, settings)
@@ -158,14 +171,14 @@ class Engine:
                             last = bool(job.reason) and event.block + 1 == job.block
                             samples = segment.sound(event.codes, last)
                             if len(samples := marker.push(samples, last) if marker else samples):
+                                own += len(samples)
                                 samples, silence = np.r_[silence, samples], silence[:0]
                                 first_audio_s = first_audio_s or time.perf_counter() - start
                                 yield Audio(index, offset, samples, self.sample_rate)
                                 offset += len(samples)
                 assert job.reason is not None
-                yield Finished(
-                    index, job.reason, passes, first_audio_s, time.perf_counter() - start, offset / self.sample_rate
-                )
+                times_s = first_audio_s, time.perf_counter() - start, offset / self.sample_rate, own / self.sample_rate
+                yield Finished(index, job.reason, passes, *times_s)
                 pause_s = segment.pause_s
                 del segment, job  # so that the next segment can have its cache
         if not offset:
@@ -175,4 +188,7 @@ class Engine:
         job, plan, spec = segment.job, segment.job.plan, self.spec
         about = self.name, self.family.frame_rate, segment.dropped, spec.controls, spec.rule
         given = tuple(np.where(job.given == plan.mask_id, UNKNOWN, job.given).tolist())
-        return Started(job.segment, segment.text, seed, settings, *about, plan.block_frames, plan.codebooks, given)
+        ends = {} if plan.eos_id is None else {plan.eos_id + 1: "", plan.eos_id: END}
+        names = tuple(sorted((dict(self._names) | ends).items()))
+        shape = plan.block_frames, plan.codebooks, given
+        return Started(job.segment, segment.text, seed, settings, *about, *shape, names=names, sounds=segment.sounds)

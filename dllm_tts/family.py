@@ -28,6 +28,7 @@ class Spec:
     needs_transcript: bool = False
     large: bool = False  # it wants a GPU, or else every core
     line_characters: int = 0  # the most text for one request; zero is a sentence
+    editor: str = ""  # the class that edits with this model, imported only when it is needed; empty if it cannot edit
 
     def settings(self, model: str, **changes: Any) -> Settings:
         """The defaults with `changes`, where None leaves a setting as it is."""
@@ -55,6 +56,7 @@ class Segment:
     sound: Callable[[Sequence[int], bool], np.ndarray]  # a block's codes, and whether it is the last, to samples
     pause_s: float = 0.0  # before the next segment
     dropped: str = ""
+    sounds: tuple[str, ...] = ()  # for each word of the text, the labels of its sounds with spaces between
 
 
 class Family(Protocol[Prompt]):
@@ -62,6 +64,7 @@ class Family(Protocol[Prompt]):
 
     sample_rate: int
     frame_rate: float
+    vocabulary: int  # the codes below this stand for sound
     pace: Pace
 
     def prompt(self, voice: Voice) -> Prompt:
@@ -75,6 +78,9 @@ class Family(Protocol[Prompt]):
 
     def label(self, code: int) -> str:
         """The sound that a code stands for, if it has a name."""
+
+    def decode(self, codes: np.ndarray, prompt: Prompt, speed: float) -> np.ndarray:
+        """The samples of any `[frames, codebooks]`, all at once."""
 
     def warm(self, prompt: Prompt) -> None:
         """Captures the graphs that common requests use."""

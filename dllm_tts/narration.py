@@ -82,7 +82,7 @@ def speak_each(engine: Engine, requests: Iterable[Request]) -> Generator[tuple[i
             leveller, block_cells, last = Leveller(engine.sample_rate), 0, False
             for _, event in group:
                 if isinstance(event, Started):
-                    block_cells = event.block_frames * event.codebooks
+                    block_cells = event.block_cells
                 elif isinstance(event, Committed):
                     last = len(event.codes) + len(event.skipped) < block_cells
                 elif isinstance(event, Audio):

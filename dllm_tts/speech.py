@@ -4,15 +4,20 @@ import os
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from dllm_tts.audio.loudness import pieces_at_target
 from dllm_tts.audio.subtitles import Cue, write_subtitles
 from dllm_tts.audio.writing import SYNTHETIC_TAG, check_audio_path, write_pieces
-from dllm_tts.diffusion.events import Audio, Event, Finished, Revealed, Started
+from dllm_tts.diffusion.events import COMPACT, Audio, Event, Finished, Revealed, Started
 from dllm_tts.diffusion.trace import Recorded, Trace
+
+if TYPE_CHECKING:
+    from dllm_tts.engine import Engine
+    from dllm_tts.voices import Voice
 
 _MOST_LOOSE_EVENTS = 4000  # about five minutes of speech
 
@@ -62,6 +67,28 @@ class Speech:
         """Writes SRT or WebVTT, as the name says."""
         write_subtitles(path, self.lines)
 
+    def save_figure(self, path: str | os.PathLike[str]) -> None:
+        """Writes the heatmap, the words and the waveform as PNG, SVG or PDF, or as an animated GIF."""
+        from dllm_tts.figures import save_figure
+
+        save_figure(self.trace, path, self.audio, self.sample_rate)
+
+    def save_html(
+        self, path: str | os.PathLike[str], tts: "Engine | None" = None, voice: "Voice | None" = None
+    ) -> None:
+        """Writes the lab's replay, with the sound, as one file that works offline.
+
+        Given the model and the voice that spoke, it also holds what the model guessed at each of the first steps.
+        """
+        from dllm_tts.lab.pages import save_page
+
+        save_page(self, path, tts, voice)
+
+    def _repr_html_(self) -> str:
+        from dllm_tts.lab.pages import notebook_view
+
+        return notebook_view(self)
+
 
 class _Packed(Sequence[Recorded]):
     """A long run's events, with each step kept as bytes, in a sixth of the memory."""
@@ -85,21 +112,23 @@ class _Packed(Sequence[Recorded]):
         return isinstance(other, Sequence) and list(self) == list(other)
 
 
-def _layout(cells: int) -> str:
-    return f"=3I{cells}I{cells}I{cells}d{cells}?"
+def _layout(cells: int, guesses: int, others: int) -> str:
+    return f"=6I{cells}I{cells}I{cells}d{cells}?{guesses}i{guesses}f{others}i{others}f"
 
 
 def _pack(event: Recorded) -> Recorded | bytes:
     if not isinstance(event, Revealed):
         return event
-    columns = *event.cells, *event.codes, *event.probabilities, *event.forced
-    return struct.pack(_layout(len(event.cells)), event.segment, event.block, event.step, *columns)
+    sizes = len(event.cells), len(event.guesses), len(event.runners_up)
+    columns = event.cells, event.codes, event.probabilities, event.forced, *(getattr(event, name) for name in COMPACT)
+    return struct.pack(_layout(*sizes), *sizes, event.segment, event.block, event.step, *chain(*columns))
 
 
 def _unpack(item: Recorded | bytes) -> Recorded:
     if not isinstance(item, bytes):
         return item
-    cells = (len(item) - 12) // 17
-    values = struct.unpack(_layout(cells), item)
-    columns = [values[3 + cells * column : 3 + cells * (column + 1)] for column in range(4)]
-    return Revealed(values[0], values[1], values[2], columns[0], columns[1], columns[2], columns[3])
+    cells, guesses, others = struct.unpack_from("=3I", item)
+    values = iter(struct.unpack(_layout(cells, guesses, others), item)[3:])
+    place: Any = tuple(islice(values, 3))
+    columns: Any = [tuple(islice(values, size)) for size in [cells] * 4 + [guesses] * 2 + [others] * 2]
+    return Revealed(*place, *columns)

@@ -1,5 +1,7 @@
 """What a stream reports. A long text is spoken in segments, and each runs from `Started` to `Finished`."""
 
+from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -8,6 +10,10 @@ import numpy as np
 from dllm_tts.diffusion.settings import PAPER_CONTROLS, Settings
 
 UNKNOWN = -1  # in place of a model's own mask id
+END = "end"  # the name of EOS
+RUNNERS_UP = 3
+# A step considers many more codes than it reveals, so these fields of `Revealed` are held in four bytes a number.
+COMPACT = {"guesses": "i", "guess_probabilities": "f", "runners_up": "i", "runner_up_probabilities": "f"}
 
 
 @dataclass(frozen=True)
@@ -36,21 +42,27 @@ class Started:
     codebooks: int = 1
     given: tuple[int, ...] = ()  # the first cells, if some were known beforehand; the others are `UNKNOWN`
     opening: Opening | None = None
+    names: tuple[tuple[int, str], ...] = field(default=(), repr=False)  # each run of codes: its first, and its name
+    sounds: tuple[str, ...] = field(default=(), repr=False)  # the names of each word's sounds, if codes have names
     kind: Literal["started"] = field(default="started", repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rule", self.rule or self.settings.rule)
         object.__setattr__(self, "block_frames", self.block_frames or self.settings.block_size)
 
+    @property
+    def block_cells(self) -> int:
+        return self.block_frames * self.codebooks
+
     def known(self, block: int) -> dict[int, int]:
         """The given cells of a block, and their codes."""
-        cells = self.block_frames * self.codebooks
-        return {cell: code for cell, code in enumerate(self.given[block * cells :][:cells]) if code != UNKNOWN}
+        given = self.given[block * self.block_cells : (block + 1) * self.block_cells]
+        return {cell: code for cell, code in enumerate(given) if code != UNKNOWN}
 
 
 @dataclass(frozen=True)
 class Revealed:
-    """One step. The four tuples run in parallel, and a cell is `frame * codebooks + codebook` in the block."""
+    """One step. The tuples run in parallel, and a cell is `frame * codebooks + codebook` in the block."""
 
     segment: int
     block: int
@@ -59,7 +71,16 @@ class Revealed:
     codes: tuple[int, ...]
     probabilities: tuple[float, ...]
     forced: tuple[bool, ...]  # revealed to finish in time, although not above the threshold
+    guesses: Sequence[int] = field(default=(), repr=False)  # for the cells that stay masked, in their order
+    guess_probabilities: Sequence[float] = field(default=(), repr=False)
+    runners_up: Sequence[int] = field(default=(), repr=False)  # the likeliest other codes, `RUNNERS_UP` for each cell
+    runner_up_probabilities: Sequence[float] = field(default=(), repr=False)
     kind: Literal["revealed"] = field(default="revealed", repr=False)
+
+    def __post_init__(self) -> None:
+        for name, kind in COMPACT.items():
+            if not isinstance(values := getattr(self, name), array):
+                object.__setattr__(self, name, array(kind, values))
 
 
 @dataclass(frozen=True)
@@ -89,6 +110,7 @@ class Finished:
     first_audio_s: float
     elapsed_s: float
     audio_s: float
+    sound_s: float = 0.0  # this segment's own, without the pauses around it
     kind: Literal["finished"] = field(default="finished", repr=False)
 
     @property

@@ -1,5 +1,6 @@
 """Block-by-block decoding. It knows no model: a denoiser supplies the logits, and a rule chooses from them."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from dllm_tts.diffusion.events import Committed, Revealed
+from dllm_tts.diffusion.events import COMPACT, RUNNERS_UP, Committed, Revealed
 
 _GPU_STEPS = 16  # taken without waiting for the device
 
@@ -35,11 +36,28 @@ class Denoiser(Protocol):
         """Makes the finished block part of the past."""
 
 
+class Considered(NamedTuple):
+    """What a step weighed and did not take."""
+
+    cells: Tensor  # that stay masked
+    guesses: Tensor
+    guess_probabilities: Tensor
+    runners_up: Tensor  # `[revealed cells, RUNNERS_UP]`
+    runner_up_probabilities: Tensor
+
+
 class Choice(NamedTuple):
     cells: Tensor
     codes: Tensor
     probabilities: Tensor
     forced: Tensor
+    considered: Considered | None = None
+
+
+def runners_up(probabilities: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's likeliest codes besides the one that was taken, and their probabilities."""
+    chances, others = probabilities.scatter(1, codes[:, None], 0.0).topk(RUNNERS_UP)
+    return others, chances
 
 
 class Rule(Protocol):
@@ -115,13 +133,14 @@ class Job:
             self.masked = torch.arange(cells, device=device)
 
     def _report(self, choice: Choice) -> Revealed:
-        cells, codes, probabilities, forced = (column.cpu().numpy() for column in choice)
+        cells, codes, probabilities, forced = (column.cpu().numpy() for column in choice[:4])
         self.known[cells] = codes
         self.step += 1
         order = cells.argsort()
         columns = cells, codes, probabilities.astype(float).round(4), forced
         places, values, chances, hurried = (tuple(column[order].tolist()) for column in columns)
-        return Revealed(self.segment, self.block, self.step - 1, places, values, chances, hurried)
+        considered = _compact(choice.considered, order) if choice.considered else {}
+        return Revealed(self.segment, self.block, self.step - 1, places, values, chances, hurried, **considered)
 
     def _commit(self) -> Committed:
         plan = self.plan
@@ -144,6 +163,14 @@ class Job:
         if self.reason:
             del self.denoiser  # its memory need not wait for the caller
         return event
+
+
+def _compact(considered: Considered, order: np.ndarray) -> dict[str, Any]:
+    cells, guesses, chances, others, their_chances = (column.cpu().numpy() for column in considered)
+    rest = cells.argsort()
+    columns = guesses[rest], chances[rest].round(4), others[order], their_chances[order].round(4)
+    pairs = zip(COMPACT.items(), columns, strict=True)
+    return {name: array(kind, column.astype(kind).tobytes()) for (name, kind), column in pairs}
 
 
 @torch.inference_mode()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dllm_tts.diffusion.chain import Chain
-from dllm_tts.diffusion.loop import Choice
+from dllm_tts.diffusion.loop import Choice, Considered, runners_up
 from dllm_tts.diffusion.settings import GREEDY_BELOW, Settings
 
 
@@ -27,13 +27,26 @@ class Threshold:
         else:
             codes, confidence = propose_along(self.chain, logits[0], canvas.cpu().numpy(), cells, temperature, self.rng)
         chosen, forced = select(confidence, step, self.settings)
-        columns = cells[chosen], codes[chosen], confidence[chosen], forced, np.delete(cells, chosen)
-        *choice, rest = (torch.from_numpy(column).to(canvas.device) for column in columns)
-        return Choice(*choice), rest
+        return reveal(logits[0], cells, codes, confidence, chosen, forced)
 
     def commit(self, codes: np.ndarray) -> None:
         if self.chain is not None:
             self.chain.commit(codes)
+
+
+def reveal(
+    logits: Tensor, cells: np.ndarray, codes: np.ndarray, confidence: np.ndarray, chosen: np.ndarray, forced: np.ndarray
+) -> tuple[Choice, Tensor]:
+    """A rule's result, from a proposal for each of the masked `cells` and the indices of those that are `chosen`."""
+    left = np.ones(len(cells), bool)
+    left[chosen] = False
+    columns = chosen, cells[chosen], codes[chosen], cells[left]
+    rows, places, taken, rest = (torch.from_numpy(column).to(logits.device) for column in columns)
+    chances, hurried, guesses, doubts = map(
+        torch.from_numpy, (confidence[chosen], forced, codes[left], confidence[left])
+    )
+    others = runners_up(logits.index_select(0, rows).softmax(-1), taken)
+    return Choice(places, taken, chances, hurried, Considered(rest, guesses, doubts, *others)), rest
 
 
 def propose(logits: Tensor, temperature: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dllm_tts.diffusion.loop import Choice
+from dllm_tts.diffusion.loop import Choice, Considered, runners_up
 from dllm_tts.diffusion.settings import GREEDY_BELOW, Settings
 
 Share = TypeVar("Share", float, Tensor)
@@ -34,10 +34,12 @@ def _gumbel(shape: tuple[int, ...], rng: torch.Generator, device: torch.device) 
 
 def _best(scores: Tensor, count: int, masked: Tensor, codes: Tensor, log_chances: Tensor) -> tuple[Choice, Tensor]:
     order = scores.argsort(descending=True, stable=True)
-    chosen = order[:count]
-    codes = codes[chosen]
-    choice = Choice(masked[chosen], codes, log_chances[chosen, codes].exp(), torch.zeros_like(codes, dtype=torch.bool))
-    return choice, masked[order[count:]]
+    cells, codes = masked[order], codes[order]
+    chances, taken = log_chances[order, codes].exp(), codes[:count]
+    others = runners_up(log_chances[order[:count]].exp(), taken)
+    considered = Considered(cells[count:], codes[count:], chances[count:], *others)
+    unforced = torch.zeros_like(taken, dtype=torch.bool)
+    return Choice(cells[:count], taken, chances[:count], unforced, considered), considered.cells
 
 
 class Calibrated:

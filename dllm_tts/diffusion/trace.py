@@ -2,14 +2,17 @@
 
 import json
 import os
+from array import array
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field, TypeAdapter
 
-from dllm_tts.diffusion.events import Audio, Committed, Event, Finished, Revealed, Started
+from dllm_tts.diffusion.checking import check_events, require
+from dllm_tts.diffusion.events import COMPACT, Audio, Committed, Event, Finished, Revealed, Started
 from dllm_tts.diffusion.settings import Settings
 from dllm_tts.errors import FormatError, SettingError
 from dllm_tts.storage import replacing
@@ -18,12 +21,24 @@ FORMAT, VERSION = "dllm-tts-trace", 2
 Recorded = Annotated[Started | Revealed | Committed | Finished, Field(discriminator="kind")]
 
 
-def plain(event: Recorded) -> dict[str, object]:
-    """An event as JSON's types."""
+def plain(event: Recorded, brief: bool = False) -> dict[str, object]:
+    """An event as JSON's types. A `brief` one leaves out what its step considered."""
+    if isinstance(event, Revealed):
+        return vars(event) | {name: () if brief else _numbers(getattr(event, name)) for name in COMPACT}
     if isinstance(event, Started):
         settings = {name: getattr(event.settings, name) for name in event.controls}
         return vars(event) | {"settings": settings, "opening": event.opening and vars(event.opening)}
     return vars(event)
+
+
+def _numbers(values: "array[Any]") -> list[float]:
+    return np.asarray(values, float).round(4).tolist() if values.typecode == "f" else values.tolist()
+
+
+def known_after(segment: Started, block: int, steps: list[Revealed]) -> dict[int, int]:
+    """A block's known cells and their codes, after some of its steps."""
+    revealed = {cell: code for step in steps for cell, code in zip(step.cells, step.codes, strict=True)}
+    return segment.known(block) | revealed
 
 
 @dataclass
@@ -75,31 +90,43 @@ class Trace:
         segments = self.segments
         codes: list[list[int]] = [[] for _ in segments]
         for block, steps in self.blocks():
-            canvas = segments[block.segment].known(block.block)
-            canvas |= {cell: code for step in steps for cell, code in zip(step.cells, step.codes, strict=True)}
+            canvas, skipped = known_after(segments[block.segment], block.block, steps), set(block.skipped)
             cells = range(len(block.codes) + len(block.skipped))
-            codes[block.segment] += [canvas[cell] for cell in cells if cell not in block.skipped]
+            codes[block.segment] += [canvas[cell] for cell in cells if cell not in skipped]
         return codes
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def to_json(self) -> str:
         document = {"format": FORMAT, "version": VERSION, "events": [plain(event) for event in self.events]}
+        return json.dumps(document, separators=(",", ":"))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
         with replacing(path) as scratch:
-            scratch.write_text(json.dumps(document, separators=(",", ":")), encoding="utf-8")
+            scratch.write_text(self.to_json(), encoding="utf-8")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Trace":
         try:
-            document = json.loads(Path(path).read_bytes())
-            if document["format"] != FORMAT:
-                raise ValueError(document["format"])
-            if document["version"] > VERSION:
-                raise FormatError(f"{path} is a version {document['version']} trace; upgrade dllm-tts to open it.")
-            trace = cls(TypeAdapter(list[Recorded]).validate_python(document["events"]))
-            if not trace.segments:
-                raise ValueError("no segment")
-            trace.replay()
+            return cls.from_json(Path(path).expanduser().read_bytes(), str(path))
         except OSError as error:
             raise FormatError(f"Cannot read {path}: {error.strerror}.") from error
-        except (ValueError, LookupError, TypeError, SettingError) as error:
-            raise FormatError(f"{path} is not a trace, or is damaged.") from error
+
+    @classmethod
+    def from_json(cls, content: bytes | str, name: str) -> "Trace":
+        """`name` is what a refusal calls it."""
+        try:
+            document = json.loads(content)
+            require(document["format"] == FORMAT)
+            if document["version"] > VERSION:
+                raise FormatError(f"{name} is a version {document['version']} trace; upgrade dllm-tts to open it.")
+            trace = cls(TypeAdapter(list[Recorded]).validate_python(document["events"]))
+            check_events(trace.events)
+            require(trace.replay() == trace._committed())
+        except (ValueError, LookupError, TypeError, OverflowError, RecursionError, SettingError) as error:
+            raise FormatError(f"{name} is not a trace, or is damaged.") from error
         return trace
+
+    def _committed(self) -> list[list[int]]:
+        codes: list[list[int]] = [[] for _ in self.segments]
+        for block, _ in self.blocks():
+            codes[block.segment] += block.codes
+        return codes

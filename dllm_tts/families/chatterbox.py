@@ -34,6 +34,7 @@ class Prompt(NamedTuple):
 
 class Chatterbox:
     sample_rate, frame_rate = S3Codec.sample_rate, S3Codec.frame_rate
+    vocabulary = CODES
 
     def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
         self.device = device
@@ -61,6 +62,10 @@ class Chatterbox:
 
     def label(self, code: int) -> str:
         return ""
+
+    def decode(self, codes: np.ndarray, prompt: Prompt, speed: float) -> np.ndarray:
+        decoding = self.codec.decoding(prompt.reference, np.random.default_rng(0), speed)
+        return decoding.decode(codes[:, 0], slice(0, len(codes)))
 
     @torch.inference_mode()
     def warm(self, prompt: Prompt) -> None:

@@ -24,12 +24,14 @@ from dllm_tts.errors import ModelError, TextError
 from dllm_tts.family import Pace, Segment
 from dllm_tts.models.backbone import BackboneConfig
 from dllm_tts.models.frontend import Line, lines
-from dllm_tts.models.mini import EOS, MASK, Layout, MiniModel, chain, shorten_prompt
+from dllm_tts.models.mini import CODES, EOS, MASK, Layout, MiniModel, chain, shorten_prompt
 from dllm_tts.models.speller import Speller
+from dllm_tts.models.tokens import MARK_IDS
 from dllm_tts.runtime.cache import Caches
 from dllm_tts.runtime.cached import CachedBlocks
 from dllm_tts.text.lexicon import Lexicon
 from dllm_tts.text.normalise import normalise
+from dllm_tts.text.phones import LEVELS, PARTS, PHONES
 from dllm_tts.voices import Voice
 
 FORMAT, VERSION = "dllm-tts-checkpoint", 1
@@ -49,6 +51,7 @@ class Prompt(NamedTuple):
 
 class Mini:
     sample_rate, frame_rate = MiniCodec.sample_rate, MiniCodec.frame_rate
+    vocabulary = CODES
 
     def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
         try:
@@ -96,6 +99,10 @@ class Mini:
     def label(self, code: int) -> str:
         return self.codec.label(code)
 
+    def decode(self, codes: np.ndarray, prompt: Prompt, speed: float) -> np.ndarray:
+        decoding = self.codec.decoding(prompt.encoding, np.random.default_rng(0), speed)
+        return decoding.decode(codes[:, 0], slice(0, len(codes)))
+
     def warm(self, prompt: Prompt) -> None:
         """Each text's first pass has its own length, so no shape is common."""
 
@@ -107,7 +114,16 @@ class Mini:
         job = Job(blocks, rule, Plan(settings.block_size, layout.most_frames, MASK, EOS), index)
         job.stride = _STRIDE
         decoder = StreamingDecoder(self.codec.decoding(prompt.encoding, for_sound, settings.speed))
-        return Segment(line.text, job, decoder.push, line.pause_s, dropped)
+        return Segment(line.text, job, decoder.push, line.pause_s, dropped, self._sounds(line.tokens))
+
+    def _sounds(self, tokens: list[int]) -> tuple[str, ...]:
+        words: list[list[str]] = []
+        for token in tokens:
+            starts_word, phone = divmod(token, len(PHONES))
+            if token not in MARK_IDS.values():
+                words += [[]] * starts_word
+                words[-1].append(self.label(phone * PARTS * LEVELS))
+        return tuple(map(" ".join, words))
 
 
 @torch.inference_mode()

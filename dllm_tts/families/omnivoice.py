@@ -49,6 +49,7 @@ class OmniVoice:
         self.run = whole_pass(self.model.backbone)
         self.sample_rate: int = self.codec.sample_rate
         self.frame_rate: float = self.codec.frame_rate
+        self.vocabulary: int = self.model.mask_id
 
     def prompt(self, voice: Voice) -> Prompt:
         try:
@@ -80,6 +81,10 @@ class OmniVoice:
 
     def label(self, code: int) -> str:
         return ""
+
+    def decode(self, codes: np.ndarray, prompt: Prompt, speed: float) -> np.ndarray:
+        """The speed is already in the number of frames."""
+        return np.nan_to_num(self.codec.decode(codes)).clip(-1, 1)
 
     @torch.inference_mode()
     def warm(self, prompt: Prompt) -> None:
