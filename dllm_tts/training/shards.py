@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from dllm_tts.codecs.pretrained import CodecInfo
 from dllm_tts.errors import FormatError
@@ -34,16 +35,18 @@ class Clip:
 
 
 def shard_path(folder: Path, key: int) -> Path:
-    return folder / f"shard-{key:015x}.safetensors"
+    """Spread over 256 folders, since a large corpus has tens of thousands of shards."""
+    return folder / "shards" / f"{key % 256:02x}" / f"shard-{key:015x}.safetensors"
 
 
 def write_shard(path: Path, clips: Sequence[Clip], notes: Mapping[str, Any]) -> None:
     """Clips lie end to end in each tensor, so the header stays small and one clip is read without the others."""
-    records = [json.dumps([clip.name, clip.text, clip.speaker, clip.notes]).encode() for clip in clips]
+    records = [_record(clip) for clip in clips]
     sizes = [(len(clip.codes), len(record)) for clip, record in zip(clips, records, strict=True)]
     tensors = {
         "offsets": np.cumsum([(0, 0), *sizes], 0, np.int64),
         "records": np.frombuffer(b"".join(records), np.uint8),
+        "checks": np.array([*map(_check, clips)], np.uint32),
         "notes": _to_bytes(notes),
     }
     if clips:
@@ -54,14 +57,19 @@ def write_shard(path: Path, clips: Sequence[Clip], notes: Mapping[str, Any]) -> 
     _save(path, SHARD_FORMAT, tensors)
 
 
-def read_notes(path: Path) -> dict[str, Any]:
+def read_shard(path: Path) -> tuple[list[Clip], dict[str, Any]]:
     with _opened(path, SHARD_FORMAT) as file:
-        return json.loads(file.get_tensor("notes").tobytes())
+        clips = [_clip(file, row) for row in range(len(file.get_tensor("checks")))]
+        return clips, json.loads(file.get_tensor("notes").tobytes())
 
 
 def write_index(folder: Path, codec: CodecInfo, keys: Sequence[int]) -> None:
     """Makes the shards with these `keys` the folder's data, in order of speaker and name."""
-    entries = sorted(entry for key in keys for entry in _entries(folder, key))
+    entries = sorted(
+        (clip.speaker, clip.name, key, row, len(clip.codes))
+        for key in keys
+        for row, clip in enumerate(read_shard(shard_path(folder, key))[0])
+    )
     table = np.array([(key, row, frames, 0, 0) for _, _, key, row, frames in entries], np.int64)
     firsts = [n for n, (speaker, *_) in enumerate(entries) if not (n and speaker and speaker == entries[n - 1][0])]
     bounds = np.column_stack([firsts, [*firsts[1:], len(entries)]])
@@ -87,14 +95,14 @@ class Data(Sequence[Clip]):
         if not (self.folder / INDEX).is_file():
             raise FormatError(f"{folder} holds no finished data; run “dllm-tts prepare” to make or finish it.")
         with _opened(self.folder / INDEX, FORMAT) as file:
-            about = json.loads(file.get_tensor("notes").tobytes())
+            self._about = file.get_tensor("notes").tobytes()
+            about = json.loads(self._about)
             self.codec = CodecInfo(**about["codec"])
             self.speakers: int = about["speakers"]
             self.total_frames: int = about["frames"]
             self.longest_frames: int = about["longest_frames"]
             self.identity: str = about["identity"]  # it changes whenever the clips or the codec do
             self._count: int = file.get_slice("clips").get_shape()[0]
-        self._stamp = _stamp(self.folder / INDEX)
         self.held_out: list[int] = shuffled(np.arange(min(held_out, self._count - 1)), self._count, [0]).tolist()
 
     def __len__(self) -> int:
@@ -103,11 +111,7 @@ class Data(Sequence[Clip]):
     def __getitem__(self, number: int) -> Clip:  # type: ignore[override]
         key, row = self._rows([range(self._count)[number]])[0, [_SHARD, _ROW]].tolist()
         with _opened(shard_path(self.folder, key), SHARD_FORMAT) as file:
-            frames, record = (slice(*span) for span in file.get_slice("offsets")[row : row + 2].T.tolist())
-            name, text, speaker, notes = json.loads(file.get_slice("records")[record].tobytes())
-            stored = (name for name in file.keys() if name.startswith("features/"))
-            features = {name.removeprefix("features/"): file.get_slice(name)[frames] for name in stored}
-            return Clip(name, text, speaker, file.get_slice("codes")[frames].astype(np.int64), features, notes)
+            return _clip(file, row)
 
     def frames(self, numbers: Sequence[int]) -> np.ndarray:
         """The lengths of clips, without reading them."""
@@ -142,25 +146,30 @@ class Data(Sequence[Clip]):
 
     def _rows(self, numbers: Sequence[int]) -> np.ndarray:
         with _opened(self.folder / INDEX, FORMAT) as file:
-            if _stamp(self.folder / INDEX) != self._stamp:
+            if file.get_tensor("notes").tobytes() != self._about:
                 raise FormatError(f"{self.folder} was prepared anew while it was being read.")
             table = file.get_slice("clips")
             return np.concatenate([table[int(number) : int(number) + 1] for number in numbers])
 
 
-def _entries(folder: Path, key: int) -> list[tuple[str, str, int, int, int]]:
-    """Each clip's speaker, name, shard, row and frames."""
-    with _opened(shard_path(folder, key), SHARD_FORMAT) as file:
-        offsets, records = file.get_tensor("offsets"), file.get_tensor("records").tobytes()
-    entries = []
-    for row, (start, end) in enumerate(zip(offsets.tolist(), offsets[1:].tolist(), strict=False)):
-        name, _, speaker, _ = json.loads(records[start[1] : end[1]])
-        entries.append((speaker, name, key, row, end[0] - start[0]))
-    return entries
+def _clip(file: Any, row: int) -> Clip:
+    frames, record = (slice(*span) for span in file.get_slice("offsets")[row : row + 2].T.tolist())
+    name, text, speaker, notes = json.loads(file.get_slice("records")[record].tobytes())
+    stored = (key for key in file.keys() if key.startswith("features/"))
+    features = {key.removeprefix("features/"): file.get_slice(key)[frames] for key in stored}
+    clip = Clip(name, text, speaker, file.get_slice("codes")[frames].astype(np.int64), features, notes)
+    if _check(clip) != file.get_slice("checks")[row : row + 1].item():
+        raise ValueError(f"the checksum of {name} is wrong")
+    return clip
 
 
-def _stamp(path: Path) -> tuple[int, int]:
-    return (status := path.stat()).st_size, status.st_mtime_ns
+def _check(clip: Clip) -> int:
+    arrays = [clip.codes.astype("<i8"), *(clip.features[name] for name in sorted(clip.features))]
+    return zlib.crc32(b"".join([_record(clip), *(array.tobytes() for array in arrays)]))
+
+
+def _record(clip: Clip) -> bytes:
+    return json.dumps([clip.name, clip.text, clip.speaker, clip.notes]).encode()
 
 
 def _to_bytes(value: Any) -> np.ndarray:
@@ -168,9 +177,10 @@ def _to_bytes(value: Any) -> np.ndarray:
 
 
 def _save(path: Path, kind: str, tensors: Mapping[str, np.ndarray]) -> None:
+    whole = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as scratch:
-        whole = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
-        save_file(whole, scratch, {"format": kind, "version": str(VERSION)})
+        scratch.write_bytes(save(whole, {"format": kind, "version": str(VERSION)}))
 
 
 @contextmanager
@@ -184,5 +194,5 @@ def _opened(path: Path, kind: str) -> Iterator[Any]:
             if int(stated["version"]) > VERSION:
                 raise FormatError(f"{path} is version {stated['version']} data; upgrade dllm-tts to read it.")
             yield file
-    except (OSError, SafetensorError, ValueError, KeyError, TypeError) as error:
+    except (OSError, SafetensorError, ValueError, LookupError, TypeError) as error:
         raise FormatError(f"{path} is missing or damaged; run “dllm-tts prepare” again to mend it.") from error
