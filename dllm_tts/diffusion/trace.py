@@ -23,8 +23,10 @@ Recorded = Annotated[Started | Revealed | Committed | Finished, Field(discrimina
 
 def plain(event: Recorded, brief: bool = False) -> dict[str, object]:
     """An event as JSON's types. A `brief` one leaves out what its step considered."""
+    if isinstance(event, Revealed) and brief:
+        return {name: value for name, value in vars(event).items() if name not in COMPACT}
     if isinstance(event, Revealed):
-        return vars(event) | {name: () if brief else _numbers(getattr(event, name)) for name in COMPACT}
+        return vars(event) | {name: _numbers(getattr(event, name)) for name in COMPACT}
     if isinstance(event, Started):
         settings = {name: getattr(event.settings, name) for name in event.controls}
         return vars(event) | {"settings": settings, "opening": event.opening and vars(event.opening)}

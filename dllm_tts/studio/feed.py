@@ -48,4 +48,4 @@ def _pack(event: Event, label: Callable[[int], str]) -> dict[str, object]:
         return sound(event.samples, event.sample_rate, event.offset)
     if isinstance(event, Committed):
         return plain(event) | {"labels": [label(code) for code in event.codes]}
-    return plain(event)
+    return plain(event, brief=True)
