@@ -11,6 +11,13 @@ from huggingface_hub.utils import tqdm
 
 from dllm_tts.errors import ModelError
 
+ID = r"\w[\w.-]*/\w[\w.-]*"
+_CHECKPOINT = [
+    "config.json",
+    "tokenizer.json",
+    "lexicon.*",
+    *(f"{x}.safetensors" for x in ("model", "codec", "speller")),
+]
 Progress = Callable[[str, int, int], None]  # a file's name, its bytes so far and its bytes in all
 
 
@@ -26,7 +33,7 @@ def pinned(repository: str, revision: str, files: Sequence[str], progress: Progr
 
 def latest(repository: str) -> Path:
     with _plainly(f"“{repository}” is not a folder, and the Hub did not supply it"):
-        return Path(snapshot_download(repository, allow_patterns=["*.json", "*.safetensors", "lexicon.txt.xz"]))
+        return Path(snapshot_download(repository, allow_patterns=_CHECKPOINT))
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Finds a model by its name, folder or Hub id, and puts it on its device."""
 
+import json
 import os
 import re
 from dataclasses import replace
@@ -32,27 +33,31 @@ def load(
 ) -> TTS:
     """Loads a model once; it stays on `device` for every request. `dtype` is the language model's.
 
-    `watermark` marks the released models' speech. `warm` captures a GPU's graphs now, not during the first requests.
+    `watermark` marks the large models' speech. `warm` captures a GPU's graphs now, not during the first requests.
     """
-    asked, precision = device and _device(device), dtype and _dtype(dtype)
+    asked, precision = device and available_device(device), dtype and _dtype(dtype)
     model = default_model(device) if model is None else model
     folder = fetch(model)
     name = Path(model).name or folder.resolve().name
     release = next((release for release in RELEASES.values() if (folder / release.files[0]).is_file()), None)
     with within_memory(name):
-        if release is None:
+        if release is None and checkpoint_codec(folder) == "mini":
             # A step of a model this small is too little work to repay a GPU's launches, so the CPU is its default.
             mini = Mini(folder, asked or torch.device("cpu"), precision or torch.float32)
             return TTS(name, replace(MINI, defaults=mini.defaults), mini)
-        place = asked or _device("cuda" if torch.cuda.is_available() else "cpu")
-        tts = _released(name, release, folder, place, precision or _quickest_dtype(place), watermark)
+        place = asked or available_device("cuda" if torch.cuda.is_available() else "cpu")
+        precision = precision or _quickest_dtype(place)
+        if release is None:
+            tts = _trained(name, folder, place, precision, watermark)
+        else:
+            tts = _released(name, release, folder, place, precision, watermark)
         if warm and place.type == "cuda":
             tts.warm()
         return tts
 
 
 def default_model(device: str | torch.device | None = None) -> str:
-    on_a_gpu = _device(device).type == "cuda" if device else torch.cuda.is_available()
+    on_a_gpu = available_device(device).type == "cuda" if device else torch.cuda.is_available()
     return ON_A_GPU if on_a_gpu else "mini"
 
 
@@ -67,9 +72,28 @@ def fetch(model: str | os.PathLike[str], progress: "Progress | None" = None) -> 
     for name, release in RELEASES.items():
         if model in (name, release.repository):
             return hub.pinned(release.repository, release.revision, release.files, progress)
-    if isinstance(model, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model):
+    if isinstance(model, str) and re.fullmatch(hub.ID, model):
         return hub.latest(model)
     raise ModelError(f"There is no model called “{model}”; give {', '.join(SPECS)}, a checkpoint's folder or a Hub id.")
+
+
+def checkpoint_codec(folder: Path) -> str:
+    """A checkpoint that names no codec is in `mini`'s format, whose loader also says what is wrong with a bad one."""
+    try:
+        return str(json.loads((folder / "config.json").read_bytes())["codec"]["name"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return "mini"
+
+
+def _trained(name: str, folder: Path, device: torch.device, dtype: torch.dtype, watermark: bool) -> TTS:
+    from dllm_tts.audio.watermark import Watermark
+    from dllm_tts.families.trained import Trained
+
+    if device.type == "cpu":
+        check_room(name, sum(file.stat().st_size for file in folder.glob("model.safetensors")) * dtype.itemsize // 4)
+    family = Trained(folder, device, dtype)
+    # Like the released models, and unlike `mini`, a large one may pass for a person.
+    return TTS(name, family.spec, family, Watermark(device) if watermark and family.spec.large else None)
 
 
 def _released(
@@ -87,7 +111,7 @@ def _released(
     return TTS(name, release.spec, family, Watermark(device) if watermark else None, Transcriber(device))
 
 
-def _device(device: str | torch.device) -> torch.device:
+def available_device(device: str | torch.device) -> torch.device:
     try:
         place = torch.zeros(1, device=device)
         place.item()

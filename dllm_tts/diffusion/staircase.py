@@ -1,7 +1,8 @@
-"""The staircase attention mask. Training and decoding both take theirs from here."""
+"""The staircase attention mask, which training and decoding share, and the noise that training adds."""
 
 from typing import NamedTuple
 
+import numpy as np
 from torch import Tensor
 
 PROMPT_BLOCK = -1  # the prompt is a clean block that comes before all others
@@ -24,3 +25,8 @@ def staircase(queries: Slots, keys: Slots) -> Tensor:
     sees_earlier_clean = ~key.noised & (key.block < query.block)
     clean_is_causal = ~query.noised & ~key.noised & same_block & (key.place <= query.place)
     return noised_sees_itself | sees_earlier_clean | clean_is_causal
+
+
+def corrupt(rng: np.random.Generator, shape: tuple[int, ...], t: float | np.ndarray) -> np.ndarray:
+    """True where a cell is masked, which each is with probability `t`."""
+    return rng.random(shape) < t

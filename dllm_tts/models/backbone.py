@@ -67,7 +67,7 @@ class Layer(nn.Module):
         self.gate_up = nn.Linear(config.width, 2 * config.hidden, bias=False)
         self.down = nn.Linear(config.hidden, config.width, bias=False)
 
-    def forward(self, x: Tensor, rotation: Rotation, memory: Memory, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, rotation: Rotation, memory: Memory, batch: Batch, rows: Tensor | None) -> Tensor:
         config, (cos, sin) = self.config, rotation
         qkv = batch.product(self.qkv, self.attention_norm(x)).unflatten(-1, (-1, config.key_heads, config.head_width))
         qk = qkv[:, :, :-1]  # [batch, tokens, groups + 1, key_heads, head_width]
@@ -76,7 +76,10 @@ class Layer(nn.Module):
         qk = (qk * cos + qk.roll(config.head_width // 2, -1) * sin).to(qkv.dtype)
         query, key = qk.flatten(2, 3).transpose(1, 2).split_with_sizes([config.heads, config.key_heads], 1)
         mixed = memory.attend(self.index, query, key, qkv[:, :, -1].transpose(1, 2))
-        x = x + batch.product(self.out, mixed.transpose(1, 2).flatten(2))
+        mixed = mixed.transpose(1, 2).flatten(2)
+        if rows is not None:
+            x, mixed = x.index_select(1, rows), mixed.index_select(1, rows)
+        x = x + batch.product(self.out, mixed)
         gate, up = batch.product(self.gate_up, self.mlp_norm(x)).chunk(2, -1)
         return x + batch.product(self.down, batch.curve(F.silu, gate) * up)
 
@@ -102,9 +105,14 @@ class Backbone(nn.Module):
         cos, sin = angles.cos().to(self.norm.weight.dtype), angles.sin().to(self.norm.weight.dtype)
         return torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)
 
-    def forward(self, x: Tensor, rotation: Rotation, memory: Memory, lengths: Sequence[int] = ()) -> Tensor:
-        """With `lengths`, `x` is several jobs' tokens end to end, and each job gets the bits that it would alone."""
+    def forward(
+        self, x: Tensor, rotation: Rotation, memory: Memory, lengths: Sequence[int] = (), rows: Tensor | None = None
+    ) -> Tensor:
+        """With `lengths`, `x` is several jobs' tokens end to end, and each job gets the bits that it would alone.
+
+        With `rows`, the last layer finishes only those tokens, and only they are returned.
+        """
         batch = Batch(lengths, self.rounding)
-        for layer in self.layers:
-            x = layer(x, rotation, memory, batch)
+        for index, layer in enumerate(self.layers, 1):
+            x = layer(x, rotation, memory, batch, rows if index == self.config.layers else None)
         return self.norm(x)

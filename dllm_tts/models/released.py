@@ -14,7 +14,7 @@ _Parts = list[tuple[str, tuple[int, ...]]]  # the file's tensors that, end to en
 
 def released_shapes(network: nn.Module, prefix: str) -> dict[str, tuple[int, ...]]:
     """What a file must hold for `network`, whose `backbone` it keeps under `prefix`."""
-    return {name: shape for parts in _sources(network, prefix).values() for name, shape in parts}
+    return {name: shape for parts in file_parts(network, prefix).values() for name, shape in parts}
 
 
 def fill(
@@ -22,7 +22,7 @@ def fill(
 ) -> None:
     """`network` is on the meta device. Each layer is packed as soon as it is read, so memory holds one copy."""
     weights.expect(released_shapes(network, prefix) | dict(unused))
-    sources = _sources(network, prefix)
+    sources = file_parts(network, prefix)
     for path, module in _leaves_first(network):
         read = weights.mapped if isinstance(module, nn.Embedding) else weights.__getitem__
         for name, empty in list(module.named_parameters(recurse=False)):
@@ -39,7 +39,7 @@ def _leaves_first(module: nn.Module, path: str = "") -> Iterator[tuple[str, nn.M
     yield path, module
 
 
-def _sources(network: nn.Module, prefix: str) -> dict[str, _Parts]:
+def file_parts(network: nn.Module, prefix: str) -> dict[str, _Parts]:
     backbone = network.backbone
     assert isinstance(backbone, Backbone)
     config, layer = backbone.config, _layer_sources(backbone.config)

@@ -19,7 +19,7 @@ from dllm_tts.audio.cleaning import levelled
 from dllm_tts.audio.reading import decode_whole
 from dllm_tts.codecs.pretrained import PUBLISHED, load_codec
 from dllm_tts.errors import AudioError, SettingError, TextError
-from dllm_tts.loading import _device
+from dllm_tts.loading import available_device
 from dllm_tts.training.corpora import read_at_most, unreadable
 from dllm_tts.training.shards import Clip
 from dllm_tts.training.sources import MOST_CLIP_BYTES, TOO_LARGE, Source
@@ -96,7 +96,7 @@ class Encoder:
 
 def choose_device(name: str | None) -> torch.device:
     """Plain “cuda” keeps no index, and so stands for every GPU."""
-    _device(name := name or ("cuda" if torch.cuda.is_available() else "cpu"))
+    available_device(name := name or ("cuda" if torch.cuda.is_available() else "cpu"))
     return torch.device(name)
 
 
