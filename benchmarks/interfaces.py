@@ -21,10 +21,10 @@ from dllm_tts.voices import examples
 TEXTS = {"20 words": SENTENCES[0], "800 words": " ".join(SENTENCES * 4)}
 REPEATS = 3
 TURNS = {"20 words": 15, "800 words": 3}
-_UNTIL_DOWNLOAD = """(name) => new Promise((done) => {
-  const look = () => document.querySelector(`a[href$="${name}"]`) ? done() : setTimeout(look, 5);
-  look();
-}).then(() => performance.now() - clickedAt)"""
+# The result's player asks for the file as soon as the page has its link.
+_UNTIL_DOWNLOAD = """(name) => new Promise((done) => new PerformanceObserver((entries) => {
+  for (const entry of entries.getEntries()) if (entry.name.endsWith(name)) done(entry.startTime - clickedAt);
+}).observe({ type: "resource" }))"""
 Row = tuple[str, float, str]
 
 
