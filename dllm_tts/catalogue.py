@@ -10,6 +10,7 @@ from dllm_tts.models.omnivoice.languages import LANGUAGES
 MINI = Spec(
     Settings(steps=8, temperature=0.9, follow_text=True),
     about="Small, offline and quick on any computer. English.",
+    editor="dllm_tts.editing.mini:MiniEditor",
 )
 
 
@@ -61,6 +62,7 @@ RELEASES = {
                 "design": [(attribute, attribute) for group in ATTRIBUTES.values() for attribute in group],
             },
             needs_transcript=True,
+            editor="dllm_tts.editing.omnivoice:OmniVoiceEditor",
             large=True,
             line_characters=2000,
         ),

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain, islice, tee
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dllm_tts.diffusion.events import Event
 from dllm_tts.diffusion.settings import Settings, check
@@ -21,6 +21,9 @@ from dllm_tts.text.normalise import MOST_CHARACTERS
 from dllm_tts.text.pronunciations import respeller
 from dllm_tts.text.script import cut
 from dllm_tts.voices import Voice, examples, open_voice
+
+if TYPE_CHECKING:
+    from dllm_tts.editing.result import Edit
 
 VoiceSource = Voice | str | os.PathLike[str]
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f][^\x00-\x7f]*")  # not `+`, which is searched for five times more slowly
@@ -77,6 +80,20 @@ class TTS(Engine):
         voices = voices if voice is None else {"": self._ready(voice)} | voices
         self.check(Request(first.text, voices.get(first.line.speaker), seed, chosen))
         return timed(self._narrate(chain([first], parts), voices, seed, chosen), time.perf_counter() - start)
+
+    def edit(
+        self,
+        clip: str | os.PathLike[str],
+        to: str,
+        transcript: str | None = None,
+        *,
+        seed: int | None = None,
+        **settings: Any,
+    ) -> "Edit":
+        """The recording as if it said `to`, with only the words that differ changed. The file is left as it is."""
+        from dllm_tts.editing.edit import edit
+
+        return edit(self, clip, to, transcript, choose_seed(seed), settings)
 
     def reading(self, text: str, pronunciations: Mapping[str, str] | None = None) -> str:
         """The words that `speak` would say."""

@@ -29,8 +29,7 @@ class Leveller:
         """`last` says that the piece ends a sentence."""
         if not len(samples):
             return samples
-        frames = np.pad(samples, (0, -len(samples) % self.hop)).reshape(-1, self.hop)
-        powers = (np.abs(np.fft.rfft(frames)) ** 2 * _weights(self.hop, self.sample_rate)).sum(1)
+        powers = _powers(samples, self.sample_rate)
         self.heard = np.r_[self.heard[-_MEMORY_FRAMES:], powers]
         gains = self._ramp(self._wanted(samples, powers, last), samples)
         self.given, self.gain = self._with(powers, gains), float(gains[-1])
@@ -62,6 +61,18 @@ class Leveller:
         if len(clipped := np.flatnonzero(sizes * start > _CEILING)):
             length = min(length, clipped[0] + 1)
         return start + (wanted - start) * np.minimum(np.arange(1, len(samples) + 1) / length, 1)
+
+
+def loudness(samples: np.ndarray, sample_rate: int) -> float:
+    """In LUFS, for `[samples, channels]`. A sound of under a second is measured as if it were looped."""
+    looped = np.tile(samples, (-(-sample_rate // max(1, len(samples))), 1))
+    return _loudness(np.sum([_powers(channel, sample_rate) for channel in looped.T], 0))
+
+
+def _powers(samples: np.ndarray, sample_rate: int) -> np.ndarray:
+    hop = sample_rate // _FRAMES_PER_S
+    frames = np.pad(samples, (0, -len(samples) % hop)).reshape(-1, hop)
+    return (np.abs(np.fft.rfft(frames)) ** 2 * _weights(hop, sample_rate)).sum(1)
 
 
 def _loudness(powers: np.ndarray) -> float:

@@ -15,6 +15,8 @@ from dllm_tts.errors import AudioError
 
 LONGEST_CLIP_S = 30 * 60
 HIGHEST_RATE = 48_000
+MOST_SAMPLES = LONGEST_CLIP_S * 96_000 * 2  # in all channels together, when each is kept
+_DEPTHS = {"u8": "PCM_16", "s16": "PCM_16", "s32": "PCM_24", "dbl": "DOUBLE"}
 _MIXED_AT_ONCE = 2**20  # samples, so that many channels take no more memory than one
 
 
@@ -24,7 +26,7 @@ def read_audio(path: str | os.PathLike[str]) -> tuple[np.ndarray, int]:
         f"“{Path(path).name}” is longer than {LONGEST_CLIP_S // 60} minutes; cut a part with one speaker."
     )
     with _opened(path) as container:
-        if _is_too_long(container):
+        if _is_too_long(container, LONGEST_CLIP_S):
             raise too_long
     with _opened(path) as container:
         rate = min(container.streams.audio[0].cctx.rate or HIGHEST_RATE, HIGHEST_RATE)
@@ -34,6 +36,29 @@ def read_audio(path: str | os.PathLike[str]) -> tuple[np.ndarray, int]:
             if (length := length + len(part)) > LONGEST_CLIP_S * rate:
                 raise too_long
     return np.concatenate(parts), rate
+
+
+def read_channels(path: str | os.PathLike[str]) -> tuple[np.ndarray, int, str, dict[str, str]]:
+    """Exactly the file's `[samples, channels]`, their rate, libsndfile's name for their depth, and the file's tags."""
+    with _opened(path) as container:
+        stream = container.streams.audio[0]
+        codec, tags = stream.cctx, {key.lower(): text for key, text in (container.metadata | stream.metadata).items()}
+        rate, channels = codec.rate, codec.layout.nb_channels
+        if not (rate and channels and codec.format):
+            raise ValueError("no format")
+        depth = "PCM_32" if "32" in codec.name and "pcm_f" not in codec.name else ""
+        depth = depth or _DEPTHS.get(codec.format.packed.name, "FLOAT")
+        longest_s = min(LONGEST_CLIP_S, MOST_SAMPLES // (rate * channels))
+        too_long = AudioError(f"“{Path(path).name}” is longer than {longest_s / 60:.3g} minutes; cut it into parts.")
+        if _is_too_long(container, longest_s):
+            raise too_long
+    kind, sound = np.dtype(float if depth in ("PCM_32", "DOUBLE") else np.float32), bytearray()  # which grows in place
+    with _opened(path) as container:
+        for piece in _decode(container, rate, "dbl" if kind.itemsize == 8 else "flt"):
+            sound += piece.tobytes()
+            if len(sound) > longest_s * rate * channels * kind.itemsize:
+                raise too_long
+    return np.frombuffer(sound, kind).reshape(-1, channels), rate, depth, tags
 
 
 def decode_whole(content: bytes, name: str, longest_s: float) -> tuple[np.ndarray, int]:
@@ -79,18 +104,18 @@ def _opened(path: str | os.PathLike[str], content: bytes | None = None) -> Itera
         raise AudioError(f"Cannot read “{name}”: {error.strerror}.") from error
 
 
-def _is_too_long(container: av.container.InputContainer) -> bool:
+def _is_too_long(container: av.container.InputContainer, longest_s: int) -> bool:
     """Without decoding. A stated length may be a guess from the first frames, so a long one is checked by counting."""
-    if container.duration is not None and container.duration <= LONGEST_CLIP_S * av.time_base:
+    if container.duration is not None and container.duration <= longest_s * av.time_base:
         return False
     stream = container.streams.audio[0]
-    most = LONGEST_CLIP_S / float(stream.time_base or 1)
+    most = longest_s / float(stream.time_base or 1)
     return any(ticks > most for ticks in accumulate(packet.duration or 0 for packet in container.demux(stream)))
 
 
-def _decode(container: av.container.InputContainer, rate: int) -> Iterator[np.ndarray]:
-    """Pieces of `[channels, samples]`."""
-    resampler = av.AudioResampler("fltp", rate=rate)
+def _decode(container: av.container.InputContainer, rate: int, form: str = "fltp") -> Iterator[np.ndarray]:
+    """Pieces of `[channels, samples]`, or of interleaved samples if the `form` is not planar."""
+    resampler = av.AudioResampler(form, rate=rate)
     for frame in chain(container.decode(container.streams.audio[0]), [None]):
         yield from (part.to_ndarray() for part in resampler.resample(frame))
 
@@ -100,13 +125,14 @@ def _mixed(decoded: Iterator[np.ndarray], least_samples: float) -> Iterator[np.n
     for piece in decoded:
         pieces.append(piece)
         if (length := length + piece.shape[1]) >= least_samples:
-            yield _mono(pieces)
+            yield mix(pieces)
             pieces, length = [], 0
     if length:
-        yield _mono(pieces)
+        yield mix(pieces)
 
 
-def _mono(pieces: list[np.ndarray]) -> np.ndarray:
+def mix(pieces: list[np.ndarray]) -> np.ndarray:
+    """Mono from pieces of `[channels, samples]`."""
     channels = np.nan_to_num(np.concatenate(pieces, axis=1), copy=False, posinf=0, neginf=0)
     # A channel that is wired the wrong way round would cancel the others.
     products = np.einsum("as,bs->ab", channels, channels)

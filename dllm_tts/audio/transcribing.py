@@ -1,9 +1,8 @@
-"""Writes down what a reference clip says, with Whisper, for a model that needs the transcript."""
+"""Writes down what a recording says, with Whisper."""
 
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import soxr
 import torch
 from huggingface_hub import try_to_load_from_cache
 
+from dllm_tts.compute.quiet import quiet
 from dllm_tts.compute.torchaudio import torchaudio  # noqa: F401  (transformers imports it)
 from dllm_tts.errors import AudioError, ModelError
 
@@ -19,33 +19,47 @@ WHISPER = "openai/whisper-large-v3-turbo"
 _SAMPLE_RATE = 16_000
 _SURE = -0.4  # a token's mean log-probability; Whisper itself gives up below -1
 _FAINTEST_PEAK = 1e-5  # Whisper makes up words for silence
+_FAINTEST_SHARE = 0.01  # of a recording's peak
+_PASSAGE_S, _PAUSE_S = (18, 29), 0.25
+_NO_WORDS = "No words could be made out in the clip; give its transcript."
 
 
 class Transcriber:
-    """For clips of up to 30 s, in any of Whisper's languages. Nothing is loaded before the first."""
+    """For any of Whisper's languages. Nothing is loaded before the first clip."""
 
-    def __init__(self, device: torch.device | str) -> None:
+    def __init__(self, device: torch.device | str, name: str = WHISPER) -> None:
         self.device = torch.device(device)
-        self.name = os.environ.get("DLLM_TTS_WHISPER") or WHISPER
+        self.name = os.environ.get("DLLM_TTS_WHISPER") or name
         self.loaded: tuple[Any, Any] | None = None
         self.turn = threading.Lock()
 
     def __call__(self, samples: np.ndarray, sample_rate: int) -> tuple[str, bool]:
-        """The words, and whether Whisper is sure of them."""
+        """The words of a clip of up to 30 s, and whether Whisper is sure of them."""
         if (peak := np.abs(samples).max(initial=0)) > _FAINTEST_PEAK:
             words, mean_log_chance = self._listen(soxr.resample(samples / peak, sample_rate, _SAMPLE_RATE))
             if any(map(str.isalnum, words)):
                 return words, mean_log_chance > _SURE
-        raise AudioError("No words could be made out in the clip; give its transcript.")
+        raise AudioError(_NO_WORDS)
+
+    def passages(self, samples: np.ndarray, sample_rate: int) -> Iterator[str]:
+        """The words of a recording of any length, up to half a minute at a time."""
+        floor, heard = max(_FAINTEST_PEAK, _FAINTEST_SHARE * np.abs(samples).max(initial=0)), False
+        for part in _parts(samples, sample_rate):
+            if (peak := np.abs(part).max()) > floor:
+                words = self._listen(soxr.resample(part / peak, sample_rate, _SAMPLE_RATE))[0]
+                heard = heard or any(map(str.isalnum, words))
+                yield words
+        if not heard:
+            raise AudioError(_NO_WORDS)
 
     def load(self) -> tuple[Any, Any]:
-        with self.turn, _quiet():
+        with self.turn, quiet():
             self.loaded = self.loaded or self._load()
             return self.loaded
 
     def _listen(self, samples: np.ndarray) -> tuple[str, float]:
         processor, whisper = self.load()
-        with self.turn, _quiet():
+        with self.turn, quiet():
             heard = processor(samples, sampling_rate=_SAMPLE_RATE, return_tensors="pt").input_features
             task = {"task": "transcribe"} if getattr(whisper.generation_config, "is_multilingual", False) else {}
             features = heard.to(self.device, whisper.dtype)
@@ -61,6 +75,18 @@ class Transcriber:
                 f"Whisper (“{self.name}”) could not be downloaded or loaded; give the transcript."
             ) from error
         return processor, whisper.to(self.device, torch.float16 if self.device.type == "cuda" else torch.float32)
+
+
+def _parts(samples: np.ndarray, sample_rate: int) -> Iterator[np.ndarray]:
+    """Parts that Whisper can take, each cut where it is quietest."""
+    (shortest, longest), width = (seconds * sample_rate for seconds in _PASSAGE_S), round(_PAUSE_S * sample_rate)
+    while len(samples) > longest:
+        energy = np.square(samples[shortest:longest], dtype=float).cumsum()
+        end = shortest + int((energy[width:] - energy[:-width]).argmin()) + width // 2
+        yield samples[:end]
+        samples = samples[end:]
+    if len(samples):
+        yield samples
 
 
 def _cached(name: str) -> tuple[Any, Any] | None:
@@ -81,18 +107,3 @@ def _open(name: str) -> tuple[Any, Any]:
     if report["missing_keys"]:
         raise ModelError(f"{name} lacks the tensor {min(report['missing_keys'])}.")
     return processor, whisper
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Hides transformers' advice and its loading bar, but not a download's progress."""
-    from transformers.utils import logging
-
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
-    hook = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        logging.set_tqdm_hook(hook)

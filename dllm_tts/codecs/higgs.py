@@ -44,7 +44,6 @@ class HiggsCodec:
         self.codebooks: int = config.num_quantizers
         self.render = Graphed(partial(_render, self.network))
 
-    @torch.inference_mode()
     def encode(self, samples: np.ndarray, sample_rate: int) -> Encoding:
         clip = torch.tensor(samples, dtype=torch.float32)
         samples = torchaudio.functional.resample(clip, sample_rate, self.sample_rate).numpy()
@@ -54,9 +53,13 @@ class HiggsCodec:
         samples = trim_silence(samples, self.sample_rate, pause_ms=200, lead_ms=100, trail_ms=200)
         if len(samples) < self.hop:
             raise AudioError("The clip holds no speech to clone from.")
+        return Encoding(self.codes(samples), rms)
+
+    @torch.inference_mode()
+    def codes(self, samples: np.ndarray) -> np.ndarray:
+        """`[frames, codebooks]` for samples at the codec's rate, just as they are."""
         clip = torch.from_numpy(samples[: len(samples) // self.hop * self.hop]).to(self.device)
-        codes = self.network.encode(clip[None, None]).audio_codes[0]
-        return Encoding(codes.T.contiguous().cpu().numpy(), rms)
+        return self.network.encode(clip[None, None]).audio_codes[0].T.contiguous().cpu().numpy()
 
     @torch.inference_mode()
     def decode(self, codes: np.ndarray) -> np.ndarray:

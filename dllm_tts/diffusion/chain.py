@@ -28,7 +28,7 @@ class Chain:
         allowed[0] = max(0, allowed[0] - held)
         # A small model can stick on one sound for good, so a sound that has had its time is moved on from.
         while True:
-            path = _best_path(table, leaps)
+            path = best_path(table, leaps)
             stuck = np.flatnonzero(np.bincount(path, minlength=len(sounds)) > allowed)
             if not len(stuck):
                 return sounds[path][cells - cells[0]]
@@ -46,7 +46,7 @@ class Chain:
         return self.place + place, held
 
 
-def _best_path(table: np.ndarray, leaps: np.ndarray) -> list[int]:
+def best_path(table: np.ndarray, leaps: np.ndarray) -> list[int]:
     """Viterbi over `[frames, places]`, from the first place."""
     totals = np.full((len(table), table.shape[1] + 2), -np.inf)  # each row: the best total from that frame on
     totals[:, :-2] = table
