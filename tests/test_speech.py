@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pyloudnorm
 import pytest
 import soundfile
 import torch
@@ -14,6 +15,7 @@ import dllm_tts
 from dllm_tts import Audio, Committed, DllmTtsError, Finished, Speech, Trace
 from dllm_tts.codecs.streaming import StreamingDecoder
 from dllm_tts.loading import BUNDLED
+from dllm_tts.voices import examples
 
 TEXT = "The kettle is on. Would you like a cup of tea?"
 
@@ -163,3 +165,15 @@ def test_a_version_1_trace_still_opens():
     trace = Trace.load(Path(__file__).with_name("trace-v1.json"))
     assert (trace.reading, trace.seed, trace.settings.steps) == ("Yes. No.", 0, 2)
     assert [len(codes) for codes in trace.replay()] == [32, 25]
+
+
+@pytest.mark.parametrize("word", ["Ah.", "Hmm.", "Oh.", "I.", "No!"])
+def test_a_lone_sound_is_held_and_as_loud_as_a_sentence(tts, word):
+    for seed, name in enumerate(examples()):
+        speech = tts.speak(word, name, seed=seed)
+        labels = [tts.family.label(code) for code in speech.trace.replay()[0]]
+        assert len(labels) - labels.count("pause") >= 12
+        assert labels[-6:] == ["pause"] * 6
+        assert pyloudnorm.Meter(speech.sample_rate).integrated_loudness(np.pad(speech.audio, 800)) == pytest.approx(
+            -23, abs=3
+        )

@@ -1,6 +1,7 @@
 """Keeps a block's proposals to the text, for codes that name the sounds they stand for. The paper has no such rule."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 _LEAP_COST = 1.0  # in nats; without it, cells that are revealed together make sounds too brief
 _OVERSTAY_COST = 100.0
@@ -12,8 +13,17 @@ class Chain:
     A code's sound is `code // variants`. Any three neighbouring sounds differ, so codes show the place that they reach.
     """
 
-    def __init__(self, sounds: np.ndarray, skippable: np.ndarray, most_frames: np.ndarray, variants: int) -> None:
-        self.sounds, self.skippable, self.most_frames, self.variants = sounds, skippable, most_frames, variants
+    def __init__(
+        self,
+        sounds: np.ndarray,
+        skippable: np.ndarray,
+        most_frames: np.ndarray,
+        variants: int,
+        least_frames: ArrayLike = 0,
+    ) -> None:
+        self.sounds, self.most_frames, self.variants = sounds, most_frames, variants
+        self.least_frames = np.broadcast_to(least_frames, len(sounds))
+        self.skippable = skippable & (self.least_frames == 0)
         self.place, self.held = 0, 0  # the latest committed sound, and for how many frames it has lasted
 
     def best(self, scores: np.ndarray, canvas: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -23,12 +33,13 @@ class Chain:
         sounds = self.sounds[reach]
         table = np.where(frames[:, None] // self.variants == sounds, 0, -np.inf)
         table[cells - cells[0]] = scores[:, sounds]
-        leaps = np.append(np.where(self.skippable[reach][1:], -_LEAP_COST, -np.inf), -np.inf)
-        allowed = self.most_frames[reach].copy()
-        allowed[0] = max(0, allowed[0] - held)
+        allowed, owed = self.most_frames[reach].copy(), self.least_frames[reach].copy()
+        allowed[0], owed[0] = max(0, allowed[0] - held), owed[0] - held + 1
+        places = np.arange(len(sounds)).repeat(np.maximum(1, owed))  # a sound stands once for each frame that it owes
+        leaps = np.append(np.where(self.skippable[reach][places[1:]], -_LEAP_COST, -np.inf), -np.inf)
         # A small model can stick on one sound for good, so a sound that has had its time is moved on from.
         while True:
-            path = best_path(table, leaps)
+            path = places[best_path(table[:, places], leaps)].tolist()
             stuck = np.flatnonzero(np.bincount(path, minlength=len(sounds)) > allowed)
             if not len(stuck):
                 return sounds[path][cells - cells[0]]

@@ -19,6 +19,8 @@ _FIRST_TOKEN = MASK + 1
 _PROMPT = _FIRST_TOKEN + TOKENS  # added to an id in the reference's part of the prompt
 _FAR = -600
 _PART_FRAMES = 7  # about the longest that a reader holds a third of a phone
+_BRIEFEST_LINE_FRAMES = 15  # the model never heard a lone “Ah”, and would say it as briefly as in a sentence
+_FADE_FRAMES = 6  # of silence after such a line, since the model expects to have ended by then
 _PROMPT_FRAMES = 200
 
 
@@ -37,7 +39,9 @@ def chain(text: Sequence[int]) -> Chain:
     in_phone = units % UNITS > 0
     most_frames = np.where(in_phone, _PART_FRAMES, LONGEST_PAUSE_FRAMES)
     most_frames[-1] = 10**6  # EOS fills its block
-    return Chain(units, in_phone, most_frames, LEVELS)
+    least_frames = in_phone * (_BRIEFEST_LINE_FRAMES // max(1, in_phone.sum()))
+    least_frames[-2] = _FADE_FRAMES * least_frames.any()
+    return Chain(units, in_phone, most_frames, LEVELS, least_frames)
 
 
 class Layout:
