@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from dllm_tts.diffusion.events import Audio, Committed, Event, Finished, Revealed, Started
     from dllm_tts.diffusion.settings import Settings
     from dllm_tts.diffusion.trace import Trace
+    from dllm_tts.editing.result import Change, Edit
     from dllm_tts.library import Library
     from dllm_tts.loading import load
     from dllm_tts.pipeline import TTS, Speech
@@ -17,13 +18,15 @@ if TYPE_CHECKING:
 
 __all__ = [
     "TTS", "Audio", "Committed", "DllmTtsError", "Event", "Finished", "Revealed", "Settings", "Speech", "Started",
-    "Trace", "Voice", "Library", "Project", "load",
+    "Trace", "Voice", "Library", "Project", "Edit", "Change", "load",
 ]  # fmt: skip
 
 # Names are imported on first use, so that `--help` and a mistyped option do not wait for torch.
 _HOMES = {
     "Settings": "diffusion.settings",
     "Trace": "diffusion.trace",
+    "Change": "editing.result",
+    "Edit": "editing.result",
     "Library": "library",
     "load": "loading",
     "TTS": "pipeline",

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dllm_tts.cli import judging, preparing, projects, speaking, voices
+from dllm_tts.cli import editing, judging, preparing, projects, speaking, training, voices
 from dllm_tts.cli.options import Device, Model, Watermark
 from dllm_tts.errors import DllmTtsError
 
@@ -28,7 +28,15 @@ def studio(
     launch(model, device, watermark, host, port, key)
 
 
-for command in (speaking.speak, speaking.read, studio, judging.check, judging.evaluate, preparing.prepare):
+for command in (
+    speaking.speak,
+    speaking.read, editing.edit,
+    studio,
+    judging.check,
+    judging.evaluate,
+    preparing.prepare,
+    training.train,
+):
     app.command()(command)
 app.add_typer(projects.app, name="project")
 app.add_typer(voices.app, name="voices")

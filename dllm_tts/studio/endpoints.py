@@ -62,7 +62,7 @@ def add(shelf: Shelf, access: Access) -> None:
             if voice and clip:
                 raise AudioError("Give either a voice's name or a clip.")
             chosen = _uploaded(clip, transcript) if clip else find_voice(library, voice or next(iter(examples())))
-            settings = {"speed": check("speed", 1 if speed is None else speed)}
+            settings = {} if speed in (None, 1) else {"speed": check("speed", speed)}
             result = yield from _spoken(shelf, speaker, Order(name, text, chosen, choose_seed(seed), settings))
         yield result
 

@@ -8,6 +8,7 @@ from dllm_tts import DllmTtsError
 from dllm_tts.studio import endpoints
 from dllm_tts.studio.access import Access
 from dllm_tts.studio.controls import Controls, about
+from dllm_tts.studio.edit_tab import EditTab
 from dllm_tts.studio.replies import QUIETLY, Downloads, static
 from dllm_tts.studio.runs import Runs
 from dllm_tts.studio.script_actions import ScriptActions
@@ -36,6 +37,8 @@ def build(shelf: Shelf, access: Access) -> gr.Blocks:
                             speak = SpeakTab(shelf, speaker, visitors, controls)
                         with gr.Tab("Script", elem_id="script-tab", render_children=True):
                             script = ScriptTab(ScriptActions(shelf, speaker, visitors), token, downloads)
+                        with gr.Tab("Edit", elem_id="edit-tab", render_children=True):
+                            edit = EditTab(shelf, speaker)
                         with gr.Tab("Voices"):
                             voices = VoicesTab(visitors, token, downloads)
                     with gr.Column(elem_classes="card"):
@@ -57,6 +60,7 @@ def build(shelf: Shelf, access: Access) -> gr.Blocks:
                     with gr.Column(elem_classes="card"):
                         view = _live_view(shelf.get(shelf.first).sample_rate)
                         speak.add_result()
+                        edit.add_result()
         gr.HTML(static("footer.html"), padding=False)
         endpoints.add(shelf, access)
 
@@ -71,6 +75,7 @@ def build(shelf: Shelf, access: Access) -> gr.Blocks:
         model.change(choose, model, note, trigger_mode="always_last", api_visibility="private", concurrency_limit=4)
         speak.connect(token, [model, seed, listed, *controls.inputs], view, runs)
         script.connect(model, seed, listed, controls, view, runs)
+        edit.connect(model, seed, controls.inputs, view, runs)
         runs.stop_on(speak.stop.click, script.stop.click)
         page.load(None, outputs=token, js=TOKEN_SCRIPT)
         token.change(voices.listing, token, voices.saved, **QUIETLY)

@@ -3,6 +3,7 @@
 import spaces  # noqa: F401  (ZeroGPU needs it first)
 
 # isort: split
+import gc
 import os
 
 import gradio as gr
@@ -50,6 +51,7 @@ def launch(
 ) -> None:
     """Listens on loopback unless `host` or GRADIO_SERVER_NAME says otherwise. The key defaults to DLLM_TTS_KEY."""
     host = host or os.environ.get("GRADIO_SERVER_NAME") or LOOPBACK
+    gc.freeze()  # or a full collection walks every library's objects, and stalls a request
     access, shelf = Access.of(host, key), Shelf(model, device, watermark)
     HOUSEKEEPER.move_in()
     serve(shelf, access, host, port)
@@ -70,7 +72,7 @@ def serve(shelf: Shelf, access: Access, host: str, port: int | None, wait: bool 
             auth_message="Give any name, and this studio's key as the password.",
             app_kwargs={"routes": routes(shelf, access), "middleware": [Middleware(Guard, access)]},
             theme=THEME,
-            css=static("studio.css"),
+            css="\n".join(map(static, ("studio.css", "edit.css"))),
             max_file_size=LARGEST_UPLOAD_BYTES,
             max_threads=ADMISSION.most + _SPARE_THREADS,
             prevent_thread_lock=not wait,

@@ -106,7 +106,7 @@ def _order(shelf: Shelf, library: Library, fields: dict[str, Any]) -> Order:
     with _blaming("seed"):
         seed = choose_seed(fields.get("seed"))
     with _blaming("voice"):
-        return Order(model, text, find_voice(library, voice), seed, {"speed": speed})
+        return Order(model, text, find_voice(library, voice), seed, {} if speed == 1 else {"speed": speed})
 
 
 def _delivery(request: Request, fields: dict[str, Any]) -> Delivery:
