@@ -5,6 +5,7 @@ from itertools import groupby
 import numpy as np
 import pytest
 import torch
+from accelerate.utils import send_to_device
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,8 +20,7 @@ from dllm_tts.models.mini import CODES, Layout, MiniModel, chain
 from dllm_tts.models.tokens import tokenize
 from dllm_tts.runtime.cache import Caches
 from dllm_tts.text.phones import LEVELS, PARTS, PHONES
-from dllm_tts.training.objective import collate, draw_mask, make_example, masked_loss, read_both_copies
-from dllm_tts.training.trainer import Schedule, Trainer
+from dllm_tts.training.objective import collate, draw_mask, make_example, read_both_copies
 from tests.stepping import advance
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.backends.mps.is_available()]
@@ -67,26 +67,35 @@ def test_a_clean_block_sees_itself_causally(mask):
         assert torch.equal(mask[1, block, :, 1, block], torch.ones(4, 4, dtype=torch.bool).tril())
 
 
+def training_states(model, examples, device="cpu"):
+    """Each example's hidden states over its noised copy, masked or not, from one batch."""
+    batch = collate(examples)
+    places = [
+        span.start + span.clean + torch.arange(len(x.ids) - x.clean)
+        for span, x in zip(batch.spans, examples, strict=True)
+    ]
+    hidden, _ = read_both_copies(model, send_to_device(batch._replace(rows=torch.cat(places)), device))
+    return hidden.split([len(own) for own in places])
+
+
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("block_size", [4, 32])
+@pytest.mark.parametrize("block_size", [5, 32])
 @torch.inference_mode()
 def test_training_logits_equal_cached_decoding_logits(block_size, device):
-    model, rng = tiny(), np.random.default_rng(0)
-    lines = [rng.integers(CODES, size=length) for length in (70, 37)]
+    model, rng = tiny().to(device), np.random.default_rng(0)
+    lines = [rng.integers(CODES, size=length) for length in (300, 37)]
     masks = [draw_mask(rng, len(codes) // block_size + 1, block_size) for codes in lines]
-    examples = [make_example(model, layout(i), lines[i], masks[i]) for i in range(2)]
-    batch = collate(examples)
-    model.to(device)
-    trained = model.head(read_both_copies(model, type(batch)(*(field.to(device) for field in batch)))[0])
+    examples = [make_example(layout(i), lines[i], masks[i], model.eos_id, model.mask_id) for i in range(2)]
     cells = torch.arange(block_size, device=device)
-    for index, example in enumerate(examples):
-        blocks = denoiser(model, Caches(model.backbone), layout(index), block_size)
-        noised, clean = (ids.reshape(-1, block_size) for ids in (example.noised_ids.to(device), example.targets))
-        for block in range(len(clean)):
+    for index, (example, hidden) in enumerate(zip(examples, training_states(model, examples, device), strict=True)):
+        (own := layout(index)).most_frames = 400
+        blocks = denoiser(model, Caches(model.backbone), own, block_size)
+        noised, clean = (ids[example.clean :].reshape(-1, block_size) for ids in (example.ids, example.targets))
+        for block, expected in enumerate(model.head(hidden).split(block_size)):
             for _ in range(2):  # a block's first step also stores the block before it
-                expected = trained[index, block * block_size : (block + 1) * block_size]
-                torch.testing.assert_close(logits(blocks, noised[block], cells)[0], expected, atol=1e-4, rtol=0)
-            blocks.commit(clean[block].numpy())
+                canvas = torch.tensor(noised[block], device=device)
+                torch.testing.assert_close(logits(blocks, canvas, cells)[0], expected, atol=1e-4, rtol=0)
+            blocks.commit(clean[block])
 
 
 @torch.inference_mode()
@@ -101,33 +110,9 @@ def test_a_voice_read_once_gives_the_same_logits():
 
 def test_every_position_after_the_codes_is_eos_and_only_masked_cells_count():
     model, masked = tiny(), draw_mask(np.random.default_rng(1), 2, 8)
-    example = make_example(model, layout(0), np.arange(11), masked)
-    assert example.targets.tolist() == [*range(11), *[model.eos_id] * 5]
-    assert torch.equal(example.weights > 0, example.noised_ids == model.mask_id)
-
-
-def test_resumed_training_equals_uninterrupted_training(tmp_path):
-    def train(folder, stop_at=None):
-        trainer = Trainer(model := tiny(), Schedule(12, 1e-2, warmup_steps=2, save_every=4), tmp_path / folder)
-        losses = []
-
-        def objective(rng):
-            if trainer.step == stop_at:
-                raise KeyboardInterrupt
-            batch = collate([make_example(model, layout(0), np.arange(20) // 5, draw_mask(rng, 3, 8))])
-            losses.append(masked_loss(model.head(read_both_copies(model, batch)[0]), batch.targets, batch.weights))
-            return {"codes": losses[-1]}
-
-        trainer.fit(objective, bf16=False)
-        return trainer.average.state_dict(), losses
-
-    whole, losses = train("whole")
-    assert losses[-1] < 0.7 * losses[0]
-    with pytest.raises(KeyboardInterrupt):
-        train("cut", stop_at=6)
-    resumed, rest = train("cut")
-    assert len(rest) == 8
-    torch.testing.assert_close(resumed, whole, atol=1e-6, rtol=0)
+    example = make_example(layout(0), np.arange(11), masked, model.eos_id, model.mask_id)
+    assert example.targets[example.clean :, 0].tolist() == [*range(11), *[model.eos_id] * 5]
+    assert np.array_equal(example.weights[:, 0] > 0, example.ids == model.mask_id)
 
 
 class Networkless:

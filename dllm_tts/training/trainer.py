@@ -1,124 +1,157 @@
-"""The one training loop: Muon and AdamW, a moving average of the weights, and exact resumption."""
+"""The one training loop, for one device, DDP and FSDP. A step depends only on the seed, its number and the state."""
 
-import copy
+import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-from rich.progress import Progress
-from safetensors.torch import load_file, save_file
+from accelerate import Accelerator, DistributedDataParallelKwargs, DistributedType
+from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
-from dllm_tts.storage import replacing
+from dllm_tts.errors import SettingError
+from dllm_tts.models.backbone import Layer
+from dllm_tts.training.batches import Draw, Share, ahead
+from dllm_tts.training.config import Config
+from dllm_tts.training.state import State, gathered
 
-# Draws one batch with the generator and returns named losses, which are summed.
-Objective = Callable[[np.random.Generator], dict[str, Tensor]]
+
+class Report(NamedTuple):
+    step: int  # how many are done
+    losses: dict[str, float]
+    gradient_norm: float
+    learning_rate: float
+    loading_s: float  # spent waiting for the batch
+    elapsed_s: float  # with that wait
 
 
-@dataclass(frozen=True)
-class Schedule:
-    """Warm up, hold, then fall linearly; a run can be lengthened at any time before its fall."""
+def launch(device: str | None = None) -> Accelerator:
+    """Joins the processes that `accelerate launch` or `torchrun` started, if there are any."""
+    if device not in (None, "cpu", "cuda") or (device == "cuda" and not torch.cuda.is_available()):
+        raise SettingError(f"The device “{device}” is not available for training; “cpu” always is.")
+    ddp = DistributedDataParallelKwargs(gradient_as_bucket_view=True, broadcast_buffers=False)
+    return Accelerator(
+        cpu=device == "cpu" or not torch.cuda.is_available(), mixed_precision="no", kwargs_handlers=[ddp]
+    )
 
-    steps: int
-    learning_rate: float = 2e-3
-    warmup_steps: int = 50
-    decay_share: float = 0.4
-    weight_decay: float = 0.03
-    average: float = 0.99
-    save_every: int = 100
-    seed: int = 0
 
-    def rate(self, step: int) -> float:
-        falling = (self.steps - step) / (self.decay_share * self.steps)
-        return self.learning_rate * min((step + 1) / self.warmup_steps, 1.0, falling)
+def rate_share(config: Config, step: int) -> float:
+    """Warms up, holds, and falls over the last `decay_share` of what is left."""
+    warmup = math.ceil(config.warmup_share * config.steps)
+    if step < warmup:
+        return (step + 1) / warmup
+    left = min(1.0, (config.steps - step) / (config.decay_share * (config.steps - warmup)))
+    return left if config.decay == "linear" else (1 - math.cos(math.pi * left)) / 2
 
 
 class Trainer:
-    """Trains `model` in `folder`, going on from the state that it finds there."""
+    """`model` takes a micro-batch and returns named losses, each its share of the whole step's.
 
-    def __init__(self, model: nn.Module, schedule: Schedule, folder: Path) -> None:
-        self.model, self.schedule, self.folder = model, schedule, folder
-        self.average = copy.deepcopy(model).requires_grad_(False)
-        self.optimizers = _optimizers(model, schedule)
-        self.step = 0
-        folder.mkdir(parents=True, exist_ok=True)
-        if (folder / "state.safetensors").exists():
-            self._restore(load_file(folder / "state.safetensors"))
+    `rates` gives the learning rate of those of its children that do not take the configuration's.
+    """
 
-    def fit(self, objective: Objective, bf16: bool = True) -> None:
-        device = next(self.model.parameters()).device
-        history: dict[str, list[float]] = defaultdict(list)
+    def __init__(
+        self, model: nn.Module, config: Config, accelerator: Accelerator, rates: Mapping[str, float] | None = None
+    ) -> None:
+        self.config, self.accelerator, self.device = config, accelerator, accelerator.device
+        self.share = Share(accelerator.process_index, accelerator.num_processes, config.micro_tokens)
+        self.sharded = self.share.processes > 1 and (
+            config.shard or accelerator.distributed_type == DistributedType.FSDP
+        )
+        self.bf16 = config.precision == "bf16" or (config.precision == "auto" and _has_bf16(self.device))
+        self.model = _sharded(model, self.device) if self.sharded else accelerator.prepare(model)
+        self.optimizers = _optimizers(model, config, rates or {})
+        self.state = State(dict(model.named_parameters()), self.optimizers)
+
+    def run(self, draw: Draw, until: int) -> Iterator[Report]:
         started = time.perf_counter()
-        with Progress() as progress:
-            bar = progress.add_task(self.folder.name, total=self.schedule.steps, completed=self.step)
-            while self.step < self.schedule.steps:
-                # A batch depends on the seed and the step alone, so a resumed run sees the same ones.
-                rng = np.random.default_rng([self.schedule.seed, self.step])
-                torch.manual_seed(int(rng.integers(2**31)))
-                with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
-                    losses = objective(rng)
-                self._update(torch.stack(list(losses.values())).sum())
-                for name, loss in losses.items():
-                    history[name].append(loss.item())
-                progress.advance(bar)
-                if self.step % self.schedule.save_every == 0 or self.step == self.schedule.steps:
-                    self._save()
-                    means = "  ".join(f"{name} {np.mean(values):.4f}" for name, values in history.items())
-                    progress.print(f"step {self.step}  {time.perf_counter() - started:.0f} s  {means}", soft_wrap=True)
-                    history.clear()
+        for batches in ahead(draw, range(self.state.step, until), self.config.workers):
+            loaded, share = time.perf_counter(), rate_share(self.config, self.state.step)
+            losses = self._passes(batches)
+            norm = self._update(share)
+            times = loaded - started, time.perf_counter() - started
+            yield Report(self.state.step, losses, norm, share * self.config.learning_rate, *times)
+            started = time.perf_counter()
 
-    def _update(self, loss: Tensor) -> None:
-        loss.backward()
-        nn.utils.clip_grad_norm_(self.model.parameters(), 1.0, foreach=True)
+    @torch.no_grad()
+    def evaluate(self, batches: Sequence[Any]) -> dict[str, float]:
+        return self._passes(batches)
+
+    def average(self) -> dict[str, Tensor]:
+        """The weights' moving average. Every process must call this, and the main one gets it."""
+        return gathered(self.state.average, self.accelerator.is_main_process)
+
+    def save(self, path: Path) -> None:
+        self.state.save(path, self.accelerator.is_main_process)
+
+    def _passes(self, batches: Sequence[Any]) -> dict[str, float]:
+        totals: dict[str, Any] = defaultdict(float)
+        for left, batch in zip(range(len(batches) - 1, -1, -1), batches, strict=True):
+            # Sharded gradients are summed after every pass, since no process has room for whole ones.
+            with self.accelerator.no_sync(self.model) if left and not self.sharded else nullcontext():
+                with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+                    losses = self.model(send_to_device(batch, self.device))
+                if torch.is_grad_enabled():  # processes average their gradients, and these shares must add up
+                    (self.share.processes * sum(losses.values())).backward()
+            for name, loss in losses.items():
+                totals[name] += loss.detach()
+        return dict(
+            zip(totals, self.accelerator.reduce(torch.stack(list(totals.values())), "sum").tolist(), strict=True)
+        )
+
+    @torch.no_grad()
+    def _update(self, rate_share: float) -> float:
+        state = self.state
+        norm = nn.utils.clip_grad_norm_(state.weights.values(), 1.0, foreach=True).item()
+        if not math.isfinite(norm):
+            raise SettingError(f"Training diverged at step {state.step + 1}; start a run with a lower learning_rate.")
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
-                group["lr"] = self.schedule.rate(self.step)
+                group["lr"] = rate_share * group["peak"]
             optimizer.step()
             optimizer.zero_grad()
-        self.step += 1
-        share = max(1 - self.schedule.average, 1 / self.step)
-        for mean, weight in zip(self.average.parameters(), self.model.parameters(), strict=True):
-            mean.lerp_(weight.detach(), share)
-
-    def _save(self) -> None:
-        state = {"step": torch.tensor(self.step)}
-        state |= {f"model/{name}": value for name, value in self.model.state_dict().items()}
-        state |= {f"average/{name}": value for name, value in self.average.state_dict().items()}
-        for index, optimizer in enumerate(self.optimizers):
-            for slot, values in optimizer.state_dict()["state"].items():
-                state |= {f"optimizer{index}/{slot}/{name}": value for name, value in values.items()}
-        for name, tensors in (("weights", self.average.state_dict()), ("state", state)):
-            with replacing(self.folder / f"{name}.safetensors") as scratch:
-                save_file(tensors, scratch)
-
-    def _restore(self, state: dict[str, Tensor]) -> None:
-        self.step = int(state["step"])
-        self.model.load_state_dict(_under("model", state))
-        self.average.load_state_dict(_under("average", state))
-        for index, optimizer in enumerate(self.optimizers):
-            saved = _under(f"optimizer{index}", state)
-            slots = {int(slot): _under(slot, saved) for slot in {key.split("/")[0] for key in saved}}
-            optimizer.load_state_dict(optimizer.state_dict() | {"state": slots})
+        state.step += 1
+        # The average looks back over at most a tenth of the steps, so an early checkpoint is not mostly the start.
+        newest = min(1.0, max(1 - self.config.average, 10 / state.step))
+        torch._foreach_lerp_(list(state.average.values()), list(state.weights.values()), newest)
+        return norm
 
 
-def _under(prefix: str, state: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {key.split("/", 1)[1]: value for key, value in state.items() if key.startswith(prefix + "/")}
+def _has_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
 
 
-def _optimizers(model: nn.Module, schedule: Schedule) -> list[torch.optim.Optimizer]:
-    """Muon for the hidden matrices; AdamW for embeddings, heads, norms and biases."""
+def _sharded(model: nn.Module, device: torch.device) -> nn.Module:
+    """torch's own FSDP, because accelerate's wrapper of it does not run on CPUs, where it is tested."""
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.fsdp import fully_shard
+
+    mesh = init_device_mesh(device.type, (torch.distributed.get_world_size(),))
+    for part in [*(module for module in model.modules() if isinstance(module, Layer)), model]:
+        fully_shard(part, mesh=mesh, reshard_after_forward=True)
+    return model
+
+
+def _optimizers(model: nn.Module, config: Config, rates: Mapping[str, float]) -> list[torch.optim.Optimizer]:
+    """Only the hidden matrices decay, and only they are Muon's; embeddings, heads, norms and biases are AdamW's."""
     hidden = {
         f"{name}.weight"
         for name, module in model.named_modules()
         if isinstance(module, nn.Linear) and "head" not in name and "embed" not in name
     }
-    matrices = [weight for name, weight in model.named_parameters() if name in hidden]
-    others = [weight for name, weight in model.named_parameters() if name not in hidden]
-    return [
-        torch.optim.Muon(matrices, weight_decay=schedule.weight_decay, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0.0, fused=True),
-    ]
+    members = defaultdict(list)
+    for name, weight in model.named_parameters():
+        members[name in hidden, rates.get(name.split(".")[0], config.learning_rate)].append(weight)
+    muon: list[dict[str, Any]] = []
+    adamw: list[dict[str, Any]] = []
+    for (is_hidden, peak), weights in members.items():
+        group = {"params": weights, "peak": peak, "weight_decay": config.weight_decay * is_hidden}
+        (muon if is_hidden and config.optimizer == "muon" else adamw).append(group)
+    optimizers: list[torch.optim.Optimizer] = [torch.optim.AdamW(adamw, betas=(0.9, 0.98), fused=True)]
+    return [*optimizers, torch.optim.Muon(muon, adjust_lr_fn="match_rms_adamw")] if muon else optimizers

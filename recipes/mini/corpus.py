@@ -1,43 +1,61 @@
-"""Reads the prepared clips, and keeps the held-out speakers apart."""
+"""Copies the training clips from `raw/` to `corpus/`, a folder for each sitting. Run it again to go on after a stop."""
 
-import json
+import csv
+import shutil
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
+import soundfile
+import torch
+from rich.progress import track
 
-from recipes.mini.common import WORK
+from dllm_tts.storage import replacing
+from recipes.mini.common import HELD_OUT, WORK
 
-# Twelve speakers of dev-clean and four of dev-other. They choose checkpoints and defaults, and never train.
-HELD_OUT = set("84 174 251 652 1272 1462 1988 2035 2412 2803 3000 5895 116 1255 4153 7601".split())
-WORST_SCORE = -30  # a mean alignment score below this marks a transcript that is not the clip's
-
-
-@dataclass(frozen=True)
-class Clip:
-    name: str
-    envelope: np.ndarray
-    pitch_hz: np.ndarray
-    units: np.ndarray  # one for each slice
-    words: list[Any]
-    score: float
-    transcribed: bool
-
-    @property
-    def crowd(self) -> bool:
-        """From Common Voice: a few seconds, and no speaker label."""
-        return self.name.startswith("sample")
-
-    @property
-    def session(self) -> str:
-        return self.name if self.crowd else self.name.rsplit("-", 1)[0]
+MOST_SECONDS_A_SPEAKER = 600
 
 
-def clips() -> Iterator[Clip]:
-    for path in sorted((WORK / "clips").glob("[!.]*.npz")):
-        if path.stem.split("-")[0] not in HELD_OUT:
-            with np.load(path) as saved:
-                about = json.loads(saved["about"].item())
-                if about["score"] > WORST_SCORE and np.count_nonzero(saved["pitch_hz"]) > 30:
-                    yield Clip(path.stem, saved["envelope"], saved["pitch_hz"], saved["units"], **about)
+class Source(NamedTuple):
+    path: Path
+    sitting: str
+    text: str | None
+
+
+def sources() -> Iterator[Source]:
+    texts = {}
+    for listing in sorted((WORK / "raw").rglob("*.trans.txt")):
+        texts |= dict(line.split(" ", 1) for line in listing.read_text().splitlines())
+    seconds: Counter[str] = Counter()
+    for name, path in sorted({path.stem: path for path in (WORK / "raw").rglob("*.flac")}.items()):
+        speaker = name.split("-")[0]
+        if speaker not in HELD_OUT and seconds[speaker] < MOST_SECONDS_A_SPEAKER:
+            seconds[speaker] += soundfile.info(path).duration
+            yield Source(path, name.rsplit("-", 1)[0], texts.get(name))
+    for listing in (WORK / "raw").rglob("cv-valid-dev.csv"):
+        for row in csv.DictReader(listing.read_text().splitlines()):
+            if row["age"] != "teens":  # Common Voice has no speaker labels, so each clip is its own sitting
+                yield Source(listing.parent / row["filename"], Path(row["filename"]).stem, row["text"])
+
+
+@cache
+def _recogniser() -> Any:
+    from transformers import pipeline
+
+    return pipeline("automatic-speech-recognition", "facebook/wav2vec2-base-960h", dtype=torch.bfloat16)
+
+
+def main() -> None:
+    for path, sitting, text in track(list(sources()), "Gathering"):
+        clip = WORK / "corpus" / sitting / path.name
+        if not clip.with_suffix(".txt").exists():
+            clip.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, clip)
+            with replacing(clip.with_suffix(".txt"), cache=True) as scratch:
+                scratch.write_text((text or _recogniser()(soundfile.read(path, dtype="float32")[0])["text"]).lower())
+
+
+if __name__ == "__main__":
+    main()

@@ -3,8 +3,7 @@
 import numpy as np
 import soundfile
 
-from recipes.mini.common import WORK
-from recipes.mini.corpus import HELD_OUT
+from recipes.mini.common import HELD_OUT, WORK
 
 PAIRS_A_SPEAKER = 3
 

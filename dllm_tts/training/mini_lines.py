@@ -1,20 +1,21 @@
-"""Lines for the language model. The corpora have no punctuation, so the readers' pauses and pitch supply it."""
+"""Lines for `mini`'s language model. Their punctuation comes from the readers' pauses and pitch."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
 from dllm_tts.codecs.mini.analysis import contour
-from dllm_tts.codecs.mini.network import to_codes
 from dllm_tts.models.mini import LONGEST_PAUSE_FRAMES, Layout
 from dllm_tts.models.tokens import tokenize
 from dllm_tts.text.phones import LEVELS, PARTS, UNITS
-from recipes.mini.corpus import Clip, clips
+from dllm_tts.training.shards import Clip
 
 PAUSE = LEVELS // 2  # the code of silence
 SHORTEST_PAUSE_FRAMES, FULL_STOP_FRAMES = 6, 27
 LEAD_FRAMES, TAIL_FRAMES = 2, 6
+# A line's frames, and how often it is drawn. Short lines are cheap; long ones teach the far positions.
+_LENGTHS = {24: 0.01, 48: 0.06, 80: 0.12, 112: 0.16, 144: 0.16, 176: 0.14, 235: 0.14, 295: 0.1, 380: 0.07, 500: 0.04}
+_LENGTH_SLACK = 0.4
 
 
 class Phrase(NamedTuple):
@@ -34,24 +35,23 @@ class Line(NamedTuple):
 
 
 def _phrases(clip: Clip) -> list[Phrase]:
-    octaves, median = contour(clip.pitch_hz)
-    codes = to_codes(clip.units[::2], octaves - median)
-    units = clip.units.astype(int)
+    codes, pitch_hz, units = clip.codes[:, 0], clip.features["pitch_hz"].ravel(), clip.features["units"].ravel()
+    (octaves, median), aligned = contour(pitch_hz), clip.notes["words"]
     phone_counts = np.cumsum((units > 0) & (units % PARTS == 0) & (np.diff(units, prepend=0) != 0))[::2]
     phrases, words = [], []
-    for word, following in zip(clip.words, [*clip.words[1:], None], strict=True):
+    for word, following in zip(aligned, [*aligned[1:], None], strict=True):
         words.append(word)
         pause = (following[2] - word[3]) // 2 if following else FULL_STOP_FRAMES
         if pause >= SHORTEST_PAUSE_FRAMES:
             frames = np.arange((words[0][2] + 1) // 2, min((word[3] + 1) // 2, len(codes)))
             frames = frames[codes[frames] != PAUSE]
-            tune = octaves[: word[3]][clip.pitch_hz[: word[3]] > 0][-30:] - median
+            tune = octaves[: word[3]][pitch_hz[: word[3]] > 0][-30:] - median
             rises = len(tune) == 30 and np.median(tune[-8:]) > max(2 / 12, np.median(tune[:15]) + 2 / 12)
             mark = "," if pause < FULL_STOP_FRAMES else "?" if rises else "."
-            spoken = phone_counts[frames] - phone_counts[frames[0]]
+            spoken = phone_counts[frames] - phone_counts[frames[:1]]
             phrases.append(Phrase([w[1] for w in words], codes[frames], spoken, mark, min(pause, LONGEST_PAUSE_FRAMES)))
             words = []
-    return phrases
+    return [phrase for phrase in phrases if len(phrase.codes)]
 
 
 def _join(phrases: list[Phrase]) -> Line:
@@ -67,33 +67,20 @@ def _join(phrases: list[Phrase]) -> Line:
     return Line(tokenize(items), np.concatenate(codes), np.concatenate(spoken))
 
 
-class LineData:
-    def __init__(self) -> None:
-        sessions = defaultdict(list)
-        for clip in clips():
-            sessions[clip.session] += _phrases(clip)
-        self.sessions = [phrases for phrases in sessions.values() if len(phrases) > 1]
-        # Every run of phrases that leaves one over for the prompt, as (frames, session, first, last).
-        spans = []
-        for index, phrases in enumerate(self.sessions):
-            for first in range(len(phrases)):
-                frames = LEAD_FRAMES + TAIL_FRAMES
-                for last in range(first, min(first + 8, len(phrases) - (first == 0))):
-                    frames += len(phrases[last].codes)
-                    spans.append((frames, index, first, last))
-                    frames += phrases[last].pause_frames
-        self.spans = np.array(sorted(spans))
-
-    def draw(self, rng: np.random.Generator, frames: tuple[int, int], prompt_frames: int) -> tuple[Layout, Line]:
-        """A line whose length is within `frames`, prompted by other speech from the same sitting."""
-        _, index, first, last = self.spans[rng.integers(*np.searchsorted(self.spans[:, 0], frames))]
-        phrases = self.sessions[index]
-        others = phrases[max(0, first - 8) : first] + phrases[last + 1 : last + 9]
-        prompt = _join(others[rng.integers(max(1, len(others) - 3)) :][:5])
-        reference = _misheard(prompt.codes[:prompt_frames], rng)
-        transcript = prompt.tokens[: prompt.spoken[len(reference) - 1] + 1] if rng.random() < 0.5 else []
-        line = _join(phrases[first : last + 1])
-        return Layout(transcript, reference, line.tokens), line
+def draw_line(clip: Clip, other: Clip | None, rng: np.random.Generator) -> tuple[Layout, Line]:
+    """A run of the clip's phrases, prompted by the `other` clip or else by the rest of this one."""
+    phrases, wanted = _phrases(clip), rng.choice(list(_LENGTHS), p=list(_LENGTHS.values()))
+    ends = np.cumsum([0, *(len(phrase.codes) + phrase.pause_frames for phrase in phrases)])
+    firsts, lasts = np.triu_indices(len(ends), 1)
+    misses = np.abs(np.log((ends[lasts] - ends[firsts]) / wanted)) + _LENGTH_SLACK * rng.random(len(firsts))
+    first, last = firsts[misses.argmin()], lasts[misses.argmin()]
+    others = _phrases(other) if other else phrases[:first] + phrases[last:]
+    prompt = _join(others[rng.integers(max(1, len(others) - 3)) :][:5])
+    prompt_frames = rng.integers(40, 100) if rng.random() < 0.6 else rng.integers(100, 201)
+    reference = _misheard(prompt.codes[:prompt_frames], rng)
+    transcript = prompt.tokens[: prompt.spoken[len(reference) - 1] + 1] if rng.random() < 0.5 else []
+    line = _join(phrases[first:last])
+    return Layout(transcript, reference, line.tokens), line
 
 
 def _misheard(codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
