@@ -159,7 +159,8 @@ class Engine:
         start = time.perf_counter()
         marker = self.watermark and self.watermark.marker(self.sample_rate)
         with within_memory(self.name):
-            for segment in segments:
+            segment = next(waiting := iter(segments), None)
+            while segment is not None:
                 job, index, own = segment.job, segment.job.segment, 0
                 silence = np.zeros(round(pause_s / settings.speed * self.sample_rate), np.float32)
                 with self._batcher.serving(job) as ticket:
@@ -178,9 +179,10 @@ class Engine:
                                 offset += len(samples)
                 assert job.reason is not None
                 times_s = first_audio_s, time.perf_counter() - start, offset / self.sample_rate, own / self.sample_rate
-                yield Finished(index, job.reason, passes, *times_s)
-                pause_s = segment.pause_s
+                reason, pause_s = job.reason, segment.pause_s
                 del segment, job  # so that the next segment can have its cache
+                segment = next(waiting, None)
+                yield Finished(index, reason, passes, *times_s, more=segment is not None)
         if not offset:
             raise TextError(f"{self.name} ended before it made a sound; try another seed.")
 

@@ -69,9 +69,9 @@ class Speech:
 
     def save_figure(self, path: str | os.PathLike[str]) -> None:
         """Writes the heatmap, the words and the waveform as PNG, SVG or PDF, or as an animated GIF."""
-        from dllm_tts.figures import save_figure
+        from dllm_tts.figures import Sound, save_figure
 
-        save_figure(self.trace, path, self.audio, self.sample_rate)
+        save_figure(self.trace, path, Sound(self.audio, self.sample_rate))
 
     def save_html(
         self, path: str | os.PathLike[str], tts: "Engine | None" = None, voice: "Voice | None" = None

@@ -3,6 +3,7 @@
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from types import SimpleNamespace
 
 import numpy as np
@@ -61,9 +62,8 @@ def test_speech_is_watermarked_unless_asked_otherwise(released, folders, name, r
     for marked, tts in ((True, released[name]), (False, dllm_tts.load(folders[name], "cpu", watermark=False))):
         segment = next(tts.family.segments(TEXT, tts.family.prompt(tts.voice("alder")), tts.defaults, 0))
         spoken = type(segment)(TEXT, segment.job, lambda codes, last: speech if last else speech[:0])
-        family = SimpleNamespace(
-            sample_rate=16_000, frame_rate=25, prompt=id, pace=tts.family.pace, segments=lambda *_, s=spoken: iter([s])
-        )
+        family = copy(tts.family)
+        vars(family).update(sample_rate=16_000, prompt=id, segments=lambda *_, s=spoken: iter([s]))
         dllm_tts.TTS(name, tts.spec, family, tts.watermark).speak(TEXT).save(tmp_path / "out.wav")
         code, out, _ = run("check", "out.wav")
         assert (code, "Watermark: found" in out, "Synthetic speech" in out) == (0, marked, True)

@@ -44,20 +44,23 @@ def speak(
     loudness: Annotated[float | None, typer.Option(help=options.LOUDNESS_HELP)] = None,
     subtitles: Subtitles = None,
     trace: Annotated[Path | None, typer.Option(help="Save every step as JSON.")] = None,
-    figure: Annotated[Path | None, typer.Option(help="Save the heatmaps as .png, .svg or .pdf.")] = None,
+    figure: Annotated[
+        Path | None, typer.Option(help="Save the heatmap as .png, .svg, .pdf or an animated .gif.")
+    ] = None,
+    html: Annotated[Path | None, typer.Option(help="Save the lab's replay, with sound, as one offline page.")] = None,
     watermark: Watermark = True,
     **settings: Any,
 ) -> None:
     """Say a text or a script. If a long one is stopped, the same command resumes it."""
-    from dllm_tts.figures import save_figure
     from dllm_tts.projects.journal import fingerprint
-    from dllm_tts.voices import open_voice
+    from dllm_tts.voices import example_voice, examples, open_voice
 
     # Every mistake that does not depend on the model is reported before the model loads.
     words, sources = options.given_text(text, file), options.given_speakers(speakers)
     entries = options.given_pronunciations(pronunciations)
-    _check_results(output, subtitles, trace, figure, loudness)
-    options.check_apart([output, subtitles, trace, figure], [file, pronunciations, voice, *sources.values()])
+    results = [output, subtitles, trace, figure, html]
+    _check_results(results, loudness)
+    options.check_apart(results, [file, pronunciations, voice, *sources.values()])
     voices = {name: open_voice(source) for name, source in sources.items()}
     narrator = None if voice is None else open_voice(voice, transcript)
 
@@ -76,7 +79,9 @@ def speak(
         if trace is not None:
             speech.trace.save(trace)
         if figure is not None:
-            save_figure(speech.trace, figure)
+            speech.save_figure(figure)
+        if html is not None:  # guesses are heard in one voice, so a cast's are left out
+            speech.save_html(html, tts, None if voices else narrator or example_voice(next(iter(examples()))))
     _report(speech, output)
 
 
@@ -86,16 +91,15 @@ def read(text: Text = None, file: TextFile = None, pronunciations: Pronunciation
     typer.echo(options.load(model, None, watermark=False).reading(words, entries))
 
 
-def _check_results(
-    output: Path, subtitles: Path | None, trace: Path | None, figure: Path | None, loudness: float | None
-) -> None:
+def _check_results(results: list[Path | None], loudness: float | None) -> None:
     from dllm_tts.audio.loudness import check_loudness
     from dllm_tts.audio.subtitles import check_subtitle_path
     from dllm_tts.audio.writing import check_audio_path
     from dllm_tts.figures import check_figure_path
+    from dllm_tts.lab.pages import check_page_path
 
-    checks = check_audio_path, check_subtitle_path, check_writable, check_figure_path
-    for path, check in zip((output, subtitles, trace, figure), checks, strict=True):
+    checks = check_audio_path, check_subtitle_path, check_writable, check_figure_path, check_page_path
+    for path, check in zip(results, checks, strict=True):
         if path is not None:
             check(path)
     if loudness is not None:

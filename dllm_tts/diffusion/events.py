@@ -111,6 +111,7 @@ class Finished:
     elapsed_s: float
     audio_s: float
     sound_s: float = 0.0  # this segment's own, without the pauses around it
+    more: bool = False  # whether its request has another segment
     kind: Literal["finished"] = field(default="finished", repr=False)
 
     @property

@@ -5,6 +5,8 @@ from copy import copy
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from dllm_tts.diffusion.events import UNKNOWN, Event
 from dllm_tts.diffusion.settings import RANGES
 from dllm_tts.engine import Engine, Request
@@ -42,9 +44,9 @@ class Keeping(NamedTuple):
 
         def given(segments: Iterable[Segment]) -> Iterator[Segment]:
             for segment in segments:
-                plan = segment.job.plan
                 # A rule that stops at EOS can leave cells masked, and those must not be drawn now either.
-                segment.job.give([plan.silent_from if code == UNKNOWN else code for code in next(kept, [])])
+                cells = np.array(next(kept, []), np.int64)
+                segment.job.give(np.where(cells == UNKNOWN, model.family.vocabulary, cells))
                 yield segment
 
         def stream_each(requests: Iterable[Request]) -> Generator[tuple[int, Event], None, None]:

@@ -1,5 +1,6 @@
 """Turns codes that were never spoken into sound: a block as it was guessed at a step, or a trace that has no sound."""
 
+from collections.abc import Iterator
 from itertools import groupby, takewhile
 from typing import NamedTuple
 
@@ -50,16 +51,13 @@ def guess(blocks: list[Block], index: int, steps: int, audio: np.ndarray, sample
     return Guess(np.concatenate([context, own]), len(context), segment.settings.speed, _rms(real))
 
 
-def rebuilt_sound(blocks: list[Block], voice: Voice, engine: Engine) -> np.ndarray:
-    """A trace's codes in any voice, with each segment where the trace has it."""
-    audio = np.zeros(round(blocks[-1].end_s * engine.sample_rate), np.float32)
+def rebuilt_sound(blocks: list[Block], voice: Voice, engine: Engine) -> Iterator[tuple[int, np.ndarray]]:
+    """A trace's codes in any voice: each segment's samples, and the offset that the trace gives them."""
     for _, group in groupby(blocks, lambda block: block.committed.segment):
         own = list(group)
+        start, end = (round(time_s * engine.sample_rate) for time_s in (own[0].start_s, own[-1].end_s))
         if len(codes := _codes(own, own[0].segment.codebooks)):
-            room = audio[round(own[0].start_s * engine.sample_rate) : round(own[-1].end_s * engine.sample_rate)]
-            samples = _decode(engine, codes, voice, own[0].segment.settings.speed)[: len(room)]
-            room[: len(samples)] = samples
-    return audio
+            yield start, _decode(engine, codes, voice, own[0].segment.settings.speed)[: end - start]
 
 
 def _codes(blocks: list[Block], codebooks: int) -> np.ndarray:
@@ -71,7 +69,10 @@ def _decode(engine: Engine, codes: np.ndarray, voice: Voice, speed: float) -> np
     """A frame with an id that has no sound repeats the one before it."""
     sounding = (codes < engine.family.vocabulary).all(1)
     held = np.maximum.accumulate(np.where(sounding, np.arange(len(codes)), 0))
-    return engine.decode(np.minimum(codes[held], engine.family.vocabulary - 1), voice, speed)
+    try:
+        return engine.decode(np.minimum(codes[held], engine.family.vocabulary - 1), voice, speed)
+    except (IndexError, ValueError) as error:
+        raise FormatError(f"The trace's codes are not those of the model that is called {engine.name} here.") from error
 
 
 def _rms(samples: np.ndarray) -> float:

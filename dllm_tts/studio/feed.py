@@ -5,13 +5,20 @@ import json
 import time
 from collections.abc import Callable, Iterable, Iterator
 
+import gradio as gr
 import numpy as np
 
 from dllm_tts import Audio, Committed, Event
 from dllm_tts.audio.writing import to_pcm16
 from dllm_tts.diffusion.trace import plain
+from dllm_tts.studio.replies import static
 
 _PATIENCE_S, _LONGEST_WAIT_S = 0.2, 1.0  # how long events wait for company
+
+
+def live_view(sample_rate: int) -> gr.HTML:
+    script = static("heatmap.js") + "\n".join(map(static, ("player.js", "view.js", "uploads.js")))
+    return gr.HTML("", html_template=static("view.html"), js_on_load=script, elem_id="view", rate=sample_rate)
 
 
 def message(run: int | str, **content: object) -> str:
@@ -19,7 +26,7 @@ def message(run: int | str, **content: object) -> str:
     return json.dumps({"run": run, **content}, separators=(",", ":"))
 
 
-def messages(run: int, events: Iterable[Event], label: Callable[[int], str]) -> Iterator[str]:
+def messages(run: int, events: Iterable[Event], label: Callable[[int], str] = str) -> Iterator[str]:
     """Each costs the server and the browser milliseconds, so they get rarer as the sound gets ahead of the listener."""
     batch, held_s = [], 0.0
     sent_at = sounded_at = played_at = time.perf_counter()

@@ -110,6 +110,7 @@ class SpeakTab:
         if run.over:
             return
         speech = Speech.collect(seen)
+        self.visitors.get(token).runs.spoke(speech, order)
         saved = served(self.result, f"speech-{speech.seed}.wav", speech.save)
         notes = [_source(voice, heard), *speech.trace.warnings]
         yield message(number, done=True, notes=notes), saved, gr.update(value=saved, interactive=True), *rest[:2]

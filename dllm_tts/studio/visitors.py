@@ -14,6 +14,7 @@ from dllm_tts.library import Library
 from dllm_tts.projects.lines import Take
 from dllm_tts.studio import housekeeping
 from dllm_tts.studio.access import Access
+from dllm_tts.studio.lab_runs import KeptRuns
 from dllm_tts.voices import saved_folder
 
 Item = TypeVar("Item")
@@ -33,13 +34,15 @@ class Visitor:
         self.turn, self.seen_at = threading.RLock(), time.monotonic()
         self.running: Generator[object, None, None] | None = None
         self.dropped: dict[tuple[str, str], tuple[list[Take], int | None]] = {}
+        self.runs = KeptRuns()
         self._saver: threading.Timer | None = None
 
     @property
     def size_bytes(self) -> int:
         takes = [*(line.takes for line in self.project.lines), *(takes for takes, _ in list(self.dropped.values()))]
         voices = [*self.project.voices.values(), *map(self.library.get, self.library.names())]
-        return 10_000 + sum(take.pcm.nbytes for some in takes for take in some) + sum(v.samples.nbytes for v in voices)
+        sound = sum(take.pcm.nbytes for some in takes for take in some) + sum(v.samples.nbytes for v in voices)
+        return 10_000 + sound + self.runs.size_bytes
 
     @contextmanager
     def changing(self) -> Iterator[Project]:
