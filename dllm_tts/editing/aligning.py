@@ -18,11 +18,13 @@ from dllm_tts.editing.words import Word
 SAMPLE_RATE = 16_000
 _FRAME_S = 0.01
 _LAG_S = 0.008  # from the start of a frame's window to the start of the hop at its centre
-_WINDOW_S, _UNSETTLED_S = 15.0, 2.0
+_WINDOW_S, _UNSETTLED_S, _SHORTEST_S = 15.0, 2.0, 0.1
+_LONGEST_SEARCH_S = 300  # for the transcript, among speech that it lacks
+_FILLERS = Path(__file__).with_name("fillers.dict")
 _NEAR_WORDS, _FAR_WORDS = 100, 400
-_LOOSE_PHONE, _MISSING_WORD, _RIVAL = 1e-5, 1e-12, 1e-3  # chances
+_LOOSE_PHONE, _LOOSE_PHONE_IF_LOST, _MISSING_WORD, _RIVAL = 1e-5, 1e-3, 1e-12, 1e-3  # chances
 _WORST_FIT = -60.0  # PocketSphinx's score for a frame, beside that of the best sound
-_ANCHOR_PHONES = 12
+_ANCHOR_PHONES, _ANCHOR_PHONES_IF_LOST = 12, 18
 _PEAK, _DITHER = 24_000, 8.0  # in steps of 16 bits; the model never met digital silence or an empty band
 
 Arc = tuple[int, int, float] | tuple[int, int, float, str]
@@ -45,25 +47,23 @@ class Place(NamedTuple):
 def align(samples: np.ndarray, words: Sequence[Word]) -> Iterator[Place]:
     """All the speech of a 16 kHz recording, in order."""
     at_s, first, total_s = 0.0, 0, len(samples) / SAMPLE_RATE
-    while at_s < total_s:
-        last = at_s + _WINDOW_S + _UNSETTLED_S >= total_s
-        end_s = total_s if last else at_s + _WINDOW_S
-        found = _follow(samples, at_s, end_s, words, first)
-        settled_s = end_s if last else end_s - _UNSETTLED_S
-        if not _anchored(found, settled_s) and len(words) - first > 3:
-            further = _follow(samples, at_s, end_s, words, first, lost=True)
-            found = further if _anchored(further, settled_s) else found
-        anchored = _anchored(found, settled_s)
-        if last and (not anchored or _accounts_for_all(found, len(words))):
+    while True:
+        end_s, settled_s = _window(at_s, total_s)
+        found = _follow(samples, at_s, end_s, words, range(first, first + _NEAR_WORDS))
+        good = _before_trouble(found, settled_s)
+        if end_s == total_s and _phones(found[len(good) :]) < _ANCHOR_PHONES:
             yield from found
             return
-        if anchored:
-            yield from anchored
-            at_s, first = anchored[-1].end_s - _LAG_S, anchored[-1].index + 1
-        else:
-            at_s = settled_s - _UNSETTLED_S
-            yield from (place._replace(index=-1) for place in found if place.end_s <= at_s)
-    return places
+        if not good:
+            strays, anchor = _pick_up(samples, at_s, words, first)
+            until_s, stop = (anchor[0].start_s - _LAG_S, anchor[0].index) if anchor else (total_s, len(words))
+            end_s = min(end_s, until_s)
+            yield from _follow(samples, at_s, end_s, words, range(first, min(stop, first + _NEAR_WORDS)))
+            yield from (place for place in strays if place.start_s >= end_s + _LAG_S)
+            if not (good := anchor):
+                return
+        yield from good
+        at_s, first = good[-1].end_s - _LAG_S, good[-1].index + 1
 
 
 def prefers(samples: np.ndarray, start_s: float, end_s: float, rival: Sequence[Word], usual: Sequence[Word]) -> bool:
@@ -73,50 +73,80 @@ def prefers(samples: np.ndarray, start_s: float, end_s: float, rival: Sequence[W
         source = 0 if index == len(rival) else index
         target = len(words) if index + 1 == len(rival) else index + 1
         arcs.append((source, target, 1.0 if index else _RIVAL, str(index)))
-    return any(0 <= place.index < len(rival) for place in _search(samples, start_s, end_s, words, arcs, len(words)))
+    found = _search(samples, start_s, end_s, words, arcs, len(words), _LOOSE_PHONE)
+    return any(0 <= place.index < len(rival) for place in found)
+
+
+def _window(at_s: float, total_s: float) -> tuple[float, float]:
+    """Where it ends, and how much of it is settled. A word near its end may be cut short."""
+    end_s = at_s + _WINDOW_S
+    return (total_s, np.inf) if end_s + _UNSETTLED_S >= total_s else (end_s, end_s - _UNSETTLED_S)
 
 
 def _follow(
-    samples: np.ndarray, start_s: float, end_s: float, words: Sequence[Word], first: int, lost: bool = False
+    samples: np.ndarray, start_s: float, end_s: float, words: Sequence[Word], ahead: range, lost: bool = False
 ) -> list[Place]:
-    """Follows the transcript from its word `first`, or if `lost`, from any later one."""
-    ahead = words[first : first + (_FAR_WORDS if lost else _NEAR_WORDS)]
-    final = len(ahead) + 1
-    arcs: list[Arc] = [(len(ahead), final, 1.0)]
-    for index in range(len(ahead)):
-        arcs += [(index, index + 1, 1.0, str(index)), (index, final, 1.0)]
+    """Follows some of the transcript from its first word, or if `lost`, from any word at any time."""
+    words = words[ahead.start : ahead.stop]
+    final = len(words) + 1
+    arcs: list[Arc] = [(index, final, 1.0) for index in range(final)]
+    for index in range(len(words)):
+        arcs.append((index, index + 1, 1.0, str(index)))
         if index:
             arcs.append((index - 1, index + 1, _MISSING_WORD, str(index)))
         if index > 1 and lost:
-            arcs.append((0, index + 1, _MISSING_WORD, str(index)))
-    found = _search(samples, start_s, end_s, ahead, arcs, final)
-    return [place._replace(index=place.index + first) if place.index >= 0 else place for place in found]
+            arcs += [(0, index + 1, _MISSING_WORD / index, str(index)), (index, 0, 1.0)]
+    found = _search(samples, start_s, end_s, words, arcs, final, _LOOSE_PHONE_IF_LOST if lost else _LOOSE_PHONE)
+    return [place._replace(index=place.index + ahead.start) if place.index >= 0 else place for place in found]
 
 
-def _anchored(found: list[Place], settled_s: float) -> list[Place]:
-    """As far as the last run of words that is too long and fits too well to be chance."""
-    phones, count = 0, 0
+def _pick_up(samples: np.ndarray, at_s: float, words: Sequence[Word], first: int) -> tuple[list[Place], list[Place]]:
+    """The speech until the transcript is heard again, and then the anchor that shows it, if there is one."""
+    strays: list[Place] = []
+    total_s, hopeless_s = len(samples) / SAMPLE_RATE, at_s + _LONGEST_SEARCH_S
+    while at_s < min(total_s, hopeless_s):
+        end_s, settled_s = _window(at_s, total_s)
+        found = _follow(samples, at_s, end_s, words, range(first, first + _FAR_WORDS), lost=True)
+        if anchor := next(_anchors(found, settled_s, _ANCHOR_PHONES_IF_LOST), None):
+            return strays + [place._replace(index=-1) for place in found[: anchor.start]], found[anchor]
+        at_s = settled_s - _UNSETTLED_S
+        strays += [place._replace(index=-1) for place in found if place.end_s <= at_s]
+    return strays + [Place(-1, at_s + _LAG_S, total_s, (), 0.0)] * (at_s < total_s), []
+
+
+def _anchors(found: list[Place], settled_s: float, least_phones: int = _ANCHOR_PHONES) -> Iterator[slice]:
+    """Runs of words that are too long, and fit too well, to be chance. A run comes again as it grows."""
+    start = 0
     for number, place in enumerate(found):
-        follows = number and found[number - 1].index == place.index - 1
-        phones = (phones if follows else 0) + len(place.phones) if place.sure else 0
-        if phones >= _ANCHOR_PHONES and place.end_s <= settled_s:
-            count = number + 1
-    return found[:count]
+        if not place.sure:
+            start = number + 1
+        elif found[number - 1].index != place.index - 1:
+            start = number
+        if _phones(found[start : number + 1]) >= least_phones and place.end_s <= settled_s:
+            yield slice(start, number + 1)
 
 
-def _accounts_for_all(found: list[Place], words: int) -> bool:
-    rest = found[len(_anchored(found, np.inf)) :]
-    return sum(len(place.phones) for place in rest) < _ANCHOR_PHONES or words - 1 in (x.index for x in rest if x.sure)
+def _before_trouble(found: list[Place], settled_s: float) -> list[Place]:
+    """As far as anchors follow each other closely."""
+    done = 0
+    for anchor in _anchors(found, settled_s):
+        if _phones([place for place in found[done : anchor.start] if not place.sure]) >= _ANCHOR_PHONES:
+            break
+        done = anchor.stop
+    return found[:done]
+
+
+def _phones(places: list[Place]) -> int:
+    return sum(len(place.phones) for place in places)
 
 
 def _search(
-    samples: np.ndarray, start_s: float, end_s: float, words: Sequence[Word], arcs: list[Arc], final: int
+    samples: np.ndarray, start_s: float, end_s: float, words: Sequence[Word], arcs: list[Arc], final: int, loose: float
 ) -> list[Place]:
     """The best path. An arc names a word by its index. A decoder has state, so each search makes its own."""
-    fillers = str(Path(__file__).with_name("fillers.dict"))
-    decoder = Decoder(
-        lm=None, dict=None, fdict=fillers, fillprob=_LOOSE_PHONE, bestpath=False, topn=2, loglevel="FATAL"
-    )
+    if end_s - start_s < _SHORTEST_S:
+        return []
+    decoder = Decoder(lm=None, dict=None, fdict=str(_FILLERS), fillprob=loose, bestpath=False, topn=2, loglevel="FATAL")
     said = {}
     for index, word in enumerate(words):
         for number, phones in enumerate(_pronunciations(word), 1):

@@ -9,7 +9,7 @@ from dllm_tts.editing.recording import Recording
 from dllm_tts.editing.words import ONLY_ENGLISH, Word, lexicon, read
 from dllm_tts.errors import TextError
 
-_LEAST_FOUND, _LEAST_COVERED = 0.6, 0.5  # of the transcript's phones, and of the recording's speech
+_LEAST_FOUND, _LEAST_COVERED = 0.6, 0.55  # of the transcript's phones, and of the recording's speech
 _MOST_UNKNOWN = 0.4  # of the words of a transcript that is in English
 
 
