@@ -202,6 +202,18 @@ def test_a_line_is_kept_once_it_is_finished_and_not_before(model):
         assert stale(project) == kept
 
 
+def test_a_finished_line_is_kept_when_the_model_fails_just_after_it(tts, model, tmp_path):
+    def one_then_fail(requests):
+        yield from tts.stream_each([next(iter(requests))])
+        raise RuntimeError("no quota")
+
+    model.stream_each = one_then_fail
+    project = Project("One moment. Two moments.", 7)
+    with pytest.raises(RuntimeError, match="no quota"):
+        project.speak(model)
+    assert stale(project) == [1]
+
+
 def test_a_mistake_names_its_line_and_keeps_the_lines_before_it(model):
     project = Project("One. Two. 明天会下雨。 Four.")
     with pytest.raises(TextError, match="Line 3"):

@@ -61,23 +61,17 @@ class OneByOne:
 
     def __init__(self, events: Events) -> None:
         self.events = events
-        self.ahead: tuple[int, Event] | None = None
 
     def take(self, keep: Callable[[list[Event]], None]) -> Iterator[Event]:
         """`keep` gets all the events before the last is yielded, since a caller who has that one may stop."""
-        (index, event), taken = self.ahead or next(self.events), []
-        while True:
+        taken = []
+        for _, event in self.events:
             taken.append(event)
-            if not isinstance(event, Finished):
-                yield event
-            self.ahead = next(self.events, None)
-            if last := self.ahead is None or self.ahead[0] != index:
+            if last := isinstance(event, Finished) and not event.more:
                 keep(taken)
-            if isinstance(event, Finished):
-                yield event
-            if last or self.ahead is None:
+            yield event
+            if last:
                 return
-            event = self.ahead[1]
 
     def close(self) -> None:
         self.events.close()
