@@ -9,6 +9,8 @@ from dllm_tts.studio import endpoints
 from dllm_tts.studio.access import Access
 from dllm_tts.studio.controls import Controls, about
 from dllm_tts.studio.edit_tab import EditTab
+from dllm_tts.studio.feed import live_view
+from dllm_tts.studio.lab_tab import LabTab
 from dllm_tts.studio.replies import QUIETLY, Downloads, static
 from dllm_tts.studio.runs import Runs
 from dllm_tts.studio.script_actions import ScriptActions
@@ -29,38 +31,45 @@ def build(shelf: Shelf, access: Access) -> gr.Blocks:
     with gr.Blocks(title="DLLM-TTS Studio", analytics_enabled=False) as page:
         gr.HTML(static("header.html"), padding=False)
         token, downloads, runs = gr.Textbox(visible=False), Downloads(), Runs()
-        with gr.Column(elem_id="workspace"):
-            with gr.Row(elem_id="columns"):
-                with gr.Column(scale=5, min_width=320):
-                    with gr.Column(elem_classes="card"), gr.Tabs():
-                        with gr.Tab("One voice", elem_id="speak-tab"):
-                            speak = SpeakTab(shelf, speaker, visitors, controls)
-                        with gr.Tab("Script", elem_id="script-tab", render_children=True):
-                            script = ScriptTab(ScriptActions(shelf, speaker, visitors), token, downloads)
-                        with gr.Tab("Edit", elem_id="edit-tab", render_children=True):
-                            edit = EditTab(shelf, speaker)
-                        with gr.Tab("Voices"):
-                            voices = VoicesTab(visitors, token, downloads)
-                    with gr.Column(elem_classes="card"):
-                        model = gr.Radio(list(shelf.specs), value=shelf.first, label="Model", elem_id="models")
-                        note = gr.HTML(about(controls.spec), padding=False, elem_id="about")
-                        controls.add("language")
-                        controls.add("design")
-                    with gr.Accordion("Pronunciations", open=False, elem_classes="card"):
-                        listed = gr.Textbox(
-                            label="Say as", info=_PRONUNCIATIONS, placeholder="Nguyen = win", lines=3, interactive=False
-                        )
-                    with gr.Accordion("Settings", open=False, elem_classes="card"):
-                        same = "The same seed gives the same speech."
-                        seed = gr.Textbox(label="Seed", placeholder="Random", info=same, max_lines=1)
-                        controls.add_the_rest(model, speak.text)
-                with gr.Column(scale=7, min_width=320):
-                    with gr.Column(elem_classes="card", elem_id="table"):
-                        script.add_table()
-                    with gr.Column(elem_classes="card"):
-                        view = _live_view(shelf.get(shelf.first).sample_rate)
-                        speak.add_result()
-                        edit.add_result()
+        with gr.Tabs(elem_id="rooms"):
+            with gr.Tab("Studio", render_children=True), gr.Column(elem_id="workspace"):
+                with gr.Row(elem_id="columns"):
+                    with gr.Column(scale=5, min_width=320):
+                        with gr.Column(elem_classes="card"), gr.Tabs():
+                            with gr.Tab("One voice", elem_id="speak-tab"):
+                                speak = SpeakTab(shelf, speaker, visitors, controls)
+                            with gr.Tab("Script", elem_id="script-tab", render_children=True):
+                                script = ScriptTab(ScriptActions(shelf, speaker, visitors), token, downloads)
+                            with gr.Tab("Edit", elem_id="edit-tab", render_children=True):
+                                edit = EditTab(shelf, speaker)
+                            with gr.Tab("Voices"):
+                                voices = VoicesTab(visitors, token, downloads)
+                        with gr.Column(elem_classes="card"):
+                            model = gr.Radio(list(shelf.specs), value=shelf.first, label="Model", elem_id="models")
+                            note = gr.HTML(about(controls.spec), padding=False, elem_id="about")
+                            controls.add("language")
+                            controls.add("design")
+                        with gr.Accordion("Pronunciations", open=False, elem_classes="card"):
+                            listed = gr.Textbox(
+                                label="Say as",
+                                info=_PRONUNCIATIONS,
+                                placeholder="Nguyen = win",
+                                lines=3,
+                                interactive=False,
+                            )
+                        with gr.Accordion("Settings", open=False, elem_classes="card"):
+                            same = "The same seed gives the same speech."
+                            seed = gr.Textbox(label="Seed", placeholder="Random", info=same, max_lines=1)
+                            controls.add_the_rest(model, speak.text)
+                    with gr.Column(scale=7, min_width=320):
+                        with gr.Column(elem_classes="card", elem_id="table"):
+                            script.add_table()
+                        with gr.Column(elem_classes="card"):
+                            view = live_view(shelf.get(shelf.first).sample_rate)
+                            speak.add_result()
+                            edit.add_result()
+            with gr.Tab("Lab"):
+                LabTab(shelf, speaker, visitors, token)
         gr.HTML(static("footer.html"), padding=False)
         endpoints.add(shelf, access)
 
@@ -84,8 +93,3 @@ def build(shelf: Shelf, access: Access) -> gr.Blocks:
             change.success(speak.listing, [token, speak.picker], speak.picker, **QUIETLY)
             change.success(script.refresh, [token, model], script.table, **QUIETLY)
     return page.queue(max_size=256)
-
-
-def _live_view(sample_rate: int) -> gr.HTML:
-    script = "\n".join(map(static, ("heatmap.js", "player.js", "view.js", "uploads.js")))
-    return gr.HTML("", html_template=static("view.html"), js_on_load=script, elem_id="view", rate=sample_rate)

@@ -136,7 +136,7 @@ class ScriptActions:
                 return table.rows(project, tts, changed) if changed and project is visitor.project else gr.skip()
 
         with closing(visitor.run(events)) as stream:
-            for update in messages(run.number, noted(stream, LIVE_S), tts.family.label):
+            for update in messages(run.number, noted(stream, LIVE_S)):
                 yield update, news()
             sent_at = time.perf_counter()
             for _ in noted(stream, float("inf")):

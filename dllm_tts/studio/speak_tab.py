@@ -105,7 +105,7 @@ class SpeakTab:
             with closing(stream):
                 if heard:
                     yield message(number, heard=True), *rest[:2], heard, gr.update(open=True)
-                for update in messages(number, _recorded(run.until_over(stream), seen), tts.family.label):
+                for update in messages(number, _recorded(run.until_over(stream), seen)):
                     yield update, *rest
         if run.over:
             return
