@@ -12,6 +12,11 @@ from rich.table import Table
 from dllm_tts.cli.options import Device, Model, check_apart, load, with_settings
 from dllm_tts.storage import check_writable, replacing
 
+WHISPER = "openai/whisper-small"
+Meta = Annotated[Path, typer.Argument(help="A list in the format of Seed-TTS-eval's meta.lst.")]
+Whisper = Annotated[str, typer.Option(help="The recogniser's Hub id or folder.")]
+FirstSeed = Annotated[int, typer.Option(help="The first pair's seed; each next pair adds one.")]
+
 
 def check(file: Annotated[Path, typer.Argument(help="Any audio or video file.")]) -> None:
     """Look in a file for the tag and the watermark of synthetic speech."""
@@ -35,12 +40,12 @@ def check(file: Annotated[Path, typer.Argument(help="Any audio or video file.")]
 
 @with_settings
 def evaluate(
-    meta: Annotated[Path, typer.Argument(help="A list in the format of Seed-TTS-eval's meta.lst.")],
+    meta: Meta,
     model: Model = None,
     device: Device = None,
     json_path: Annotated[Path | None, typer.Option("--json", help="Save the scores and every row.")] = None,
-    whisper: Annotated[str, typer.Option(help="The recogniser's Hub id or folder.")] = "openai/whisper-small",
-    seed: Annotated[int, typer.Option(help="The first pair's seed; each next pair adds one.")] = 0,
+    whisper: Whisper = WHISPER,
+    seed: FirstSeed = 0,
     transcripts: Annotated[bool, typer.Option(help="Give the model the prompts' transcripts.")] = True,
     recordings: Annotated[bool, typer.Option("--recordings", help="Score the real target recordings instead.")] = False,
     **settings: Any,

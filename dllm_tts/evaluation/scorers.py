@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from dllm_tts.compute.packing import pack
 from dllm_tts.errors import ModelError
 
 SAMPLE_RATE = 16_000
@@ -34,6 +35,7 @@ class Recogniser:
             self.model = WhisperForConditionalGeneration.from_pretrained(name, dtype="float32", use_safetensors=True)
         except (OSError, ValueError) as error:
             raise ModelError(f"The recogniser “{name}” could not be downloaded or loaded.") from error
+        pack(self.model)  # still float32: bfloat16 is little quicker, and changes transcripts
 
     def transcribe(self, samples: np.ndarray) -> str:
         long = len(samples) > 30 * SAMPLE_RATE
@@ -57,6 +59,9 @@ class SpeakerEncoder:
         self.encoder, self.prepare = VoiceEncoder("cpu", verbose=False), preprocess_wav
 
     def embed(self, samples: np.ndarray) -> np.ndarray:
+        """Silence is like no voice."""
+        if not samples.any():
+            return np.zeros(self.encoder.linear.out_features, np.float32)
         return self.encoder.embed_utterance(self.prepare(samples))
 
 

@@ -1,9 +1,9 @@
 """Scores speech for a list of pairs, with confidence intervals."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import soxr
@@ -14,6 +14,9 @@ from dllm_tts.audio.reading import read_audio
 from dllm_tts.errors import DllmTtsError, FormatError
 from dllm_tts.evaluation.pairs import Pair
 from dllm_tts.evaluation.scorers import SAMPLE_RATE, QualityRater, Recogniser, SpeakerEncoder
+
+Item = TypeVar("Item")
+_RESAMPLES = 2000
 
 
 @dataclass(frozen=True)
@@ -43,25 +46,48 @@ def recording(pair: Pair) -> tuple[np.ndarray, int]:
     return read_audio(pair.recording)
 
 
+class Judge:
+    """The three scorers, and the prompts of a list to compare voices with."""
+
+    def __init__(self, pairs: Sequence[Pair], whisper: str) -> None:
+        self.recogniser, self.encoder, self.rater = Recogniser(whisper), SpeakerEncoder(), QualityRater()
+        self.speakers = {pair.prompt: pair.speaker for pair in pairs}
+        self.voices = {
+            path: self.encoder.embed(soxr.resample(*read_audio(path), SAMPLE_RATE)) for path in self.speakers
+        }
+
+    def row(self, pair: Pair, samples: np.ndarray, sample_rate: int) -> Row:
+        samples = soxr.resample(samples, sample_rate, SAMPLE_RATE) if len(samples) else np.zeros(SAMPLE_RATE, "f")
+        # Whisper makes up words for silence.
+        heard, voice = self.recogniser.transcribe(samples) if samples.any() else "", self.encoder.embed(samples)
+        similarity = {path: float(voice @ reference) for path, reference in self.voices.items()}
+        top1 = self.speakers[max(similarity, key=similarity.__getitem__)] == pair.speaker
+        errors = count_errors(self.recogniser.normalise(pair.text), self.recogniser.normalise(heard))
+        quality = self.rater.rate(samples)
+        return Row(pair.name, pair.speaker, pair.text, heard, *errors, similarity[pair.prompt], top1, quality)
+
+
 def score(pairs: Sequence[Pair], speak: Callable[[Pair], tuple[np.ndarray, int]], whisper: str) -> list[Row]:
     """`speak` gives a pair's samples and their rate."""
-    recogniser, encoder, rater = Recogniser(whisper), SpeakerEncoder(), QualityRater()
-    speakers: dict[Path, str] = {pair.prompt: pair.speaker for pair in pairs}
-    references = {path: encoder.embed(soxr.resample(*read_audio(path), SAMPLE_RATE)) for path in speakers}
-    rows = []
-    for pair in track(pairs, "Scoring", console=Console(stderr=True), transient=True):
-        try:
-            samples = soxr.resample(*speak(pair), SAMPLE_RATE)
-        except DllmTtsError as error:
-            raise type(error)(f"{pair.name}: {error}") from error
-        heard, voice = recogniser.transcribe(samples), encoder.embed(samples)
-        similarity = {path: float(voice @ reference) for path, reference in references.items()}
-        top1 = speakers[max(similarity, key=similarity.__getitem__)] == pair.speaker
-        errors = count_errors(recogniser.normalise(pair.text), recogniser.normalise(heard))
-        rows.append(
-            Row(pair.name, pair.speaker, pair.text, heard, *errors, similarity[pair.prompt], top1, rater.rate(samples))
-        )
+    judge, rows = Judge(pairs, whisper), []
+    for pair in tracked(pairs):
+        with naming(pair):
+            rows.append(judge.row(pair, *speak(pair)))
     return rows
+
+
+def tracked(items: Sequence[Item]) -> Iterable[Item]:
+    """With a bar on a terminal. It is redrawn only between items, which may be timed."""
+    console = Console(stderr=True)
+    return track(items, "Scoring", console=console, transient=True, auto_refresh=False, disable=not console.is_terminal)
+
+
+@contextmanager
+def naming(pair: Pair) -> Iterator[None]:
+    try:
+        yield
+    except DllmTtsError as error:
+        raise type(error)(f"{pair.name}: {error}") from error
 
 
 def count_errors(meant: str, heard: str) -> tuple[int, int, int, int]:
@@ -75,15 +101,19 @@ def count_errors(meant: str, heard: str) -> tuple[int, int, int, int]:
     return len(meant.split()), words, len(meant.strip()), characters
 
 
-def summarise(rows: Sequence[Row], resamples: int = 2000) -> dict[str, Estimate]:
-    """95% bootstrap intervals. Speakers are resampled whole, since one speaker's rows are not independent."""
+def summarise(rows: Sequence[Row]) -> dict[str, Estimate]:
     ratios = {
         "wer": [(row.word_errors, row.words) for row in rows],
         "cer": [(row.character_errors, row.characters) for row in rows],
         **{name: [(getattr(row, name), 1) for row in rows] for name in ("similarity", "top1", "dnsmos")},
     }
-    speakers, owners = np.unique([row.speaker for row in rows], return_inverse=True)
-    counts = np.random.default_rng(0).multinomial(len(speakers), np.full(len(speakers), 1 / len(speakers)), resamples)
+    return intervals([row.speaker for row in rows], ratios)
+
+
+def intervals(labels: Sequence[str], ratios: Mapping[str, Sequence[tuple[float, float]]]) -> dict[str, Estimate]:
+    """Pooled ratios with 95% bootstrap intervals. Speakers are resampled whole, as their rows are not independent."""
+    speakers, owners = np.unique(labels, return_inverse=True)
+    counts = np.random.default_rng(0).multinomial(len(speakers), np.full(len(speakers), 1 / len(speakers)), _RESAMPLES)
     estimates = {}
     for name, parts in ratios.items():
         tops, bottoms = (np.bincount(owners, column) for column in np.array(parts, float).T)
