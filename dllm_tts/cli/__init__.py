@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dllm_tts.cli import editing, judging, preparing, projects, speaking, training, voices
+from dllm_tts.cli import ablating, editing, judging, preparing, projects, speaking, training, voices
 from dllm_tts.cli.options import Device, Model, Watermark
 from dllm_tts.errors import DllmTtsError
 
@@ -29,13 +29,8 @@ def studio(
 
 
 for command in (
-    speaking.speak,
-    speaking.read, editing.edit,
-    studio,
-    judging.check,
-    judging.evaluate,
-    preparing.prepare,
-    training.train,
+    *(speaking.speak, speaking.read, editing.edit, studio, judging.check),
+    *(preparing.prepare, training.train, judging.evaluate, ablating.ablate),
 ):
     app.command()(command)
 app.add_typer(projects.app, name="project")
