@@ -29,11 +29,11 @@ def write_xcodec2(folder, seed=0):
 
     sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
     config = Xcodec2Config(
-        **sizes,
+        **sizes | {"hidden_size": 64},
         num_key_value_heads=2,
         head_dim=16,
         encoder_hidden_size=2,
-        quantization_dim=64,
+        quantization_dim=96,
         quantization_levels=[4] * 4,
         initializer_range=0.1,
         semantic_model_config={"model_type": "wav2vec2-bert", "output_hidden_size": 32, **sizes},

@@ -20,7 +20,7 @@ from dllm_tts.training.shuffling import shuffled
 
 FORMAT, SHARD_FORMAT, VERSION = "dllm-tts-data", "dllm-tts-shard", 1
 INDEX = "index.safetensors"
-_SHARD, _ROW, _FRAMES, _FIRST, _STOP = range(5)  # the index's columns; the last two bound the clips of one speaker
+_FRAMES, _FIRST = 2, 3  # the index's columns are shard, row, frames, and the start and stop of the speaker's clips
 _NEIGHBOURS = 16
 
 
@@ -78,7 +78,6 @@ def write_index(folder: Path, codec: CodecInfo, keys: Sequence[int]) -> None:
         "codec": asdict(codec),
         "speakers": sum(bool(entries[first][0]) for first in firsts),
         "frames": int(table[:, _FRAMES].sum()),
-        "longest_frames": int(table[:, _FRAMES].max()),
         "identity": f"{sum(keys) % 2**60:015x}",
     }
     _save(folder / INDEX, FORMAT, {"clips": table, "notes": _to_bytes(about)})
@@ -100,7 +99,6 @@ class Data(Sequence[Clip]):
             self.codec = CodecInfo(**about["codec"])
             self.speakers: int = about["speakers"]
             self.total_frames: int = about["frames"]
-            self.longest_frames: int = about["longest_frames"]
             self.identity: str = about["identity"]  # it changes whenever the clips or the codec do
             self._count: int = file.get_slice("clips").get_shape()[0]
         self.held_out: list[int] = shuffled(np.arange(min(held_out, self._count - 1)), self._count, [0]).tolist()
@@ -109,17 +107,13 @@ class Data(Sequence[Clip]):
         return self._count
 
     def __getitem__(self, number: int) -> Clip:  # type: ignore[override]
-        key, row = self._rows([range(self._count)[number]])[0, [_SHARD, _ROW]].tolist()
+        key, row = self._entry(number)[:2]
         with _opened(shard_path(self.folder, key), SHARD_FORMAT) as file:
             return _clip(file, row)
 
-    def frames(self, numbers: Sequence[int]) -> np.ndarray:
-        """The lengths of clips, without reading them."""
-        return self._rows(numbers)[:, _FRAMES]
-
     def same_speaker(self, number: int) -> range:
         """The speaker's clips in order of name, or this one alone if it has no label."""
-        return range(*self._rows([number])[0, _FIRST:].tolist())
+        return range(*self._entry(number)[_FIRST:])
 
     def other(self, number: int, rng: np.random.Generator) -> int | None:
         """Another clip of the speaker's, near in name and so most likely from the same sitting."""
@@ -136,20 +130,12 @@ class Data(Sequence[Clip]):
             places[epochs == epoch] = shuffled(places[epochs == epoch], total, [1, seed, epoch])
         return shuffled(places + len(self.held_out), self._count, [0]).tolist()
 
-    def batch(self, seed: int, step: int, size: int, pool_batches: int = 8) -> list[int]:
-        """Clips of like length, shortest first: `pool_batches` are drawn together, sorted and dealt out."""
-        pool_batches = max(1, min(pool_batches, (self._count - len(self.held_out)) // (2 * size)))
-        pool, turn = divmod(step, pool_batches)
-        numbers = self.draw(seed, pool * pool_batches * size, pool_batches * size)
-        batches = np.array(numbers)[self.frames(numbers).argsort(stable=True)].reshape(pool_batches, size)
-        return batches[np.random.default_rng([2, seed, pool]).permutation(pool_batches)[turn]].tolist()
-
-    def _rows(self, numbers: Sequence[int]) -> np.ndarray:
+    def _entry(self, number: int) -> list[int]:
+        number = range(self._count)[number]
         with _opened(self.folder / INDEX, FORMAT) as file:
             if file.get_tensor("notes").tobytes() != self._about:
                 raise FormatError(f"{self.folder} was prepared anew while it was being read.")
-            table = file.get_slice("clips")
-            return np.concatenate([table[int(number) : int(number) + 1] for number in numbers])
+            return file.get_slice("clips")[number : number + 1][0].tolist()
 
 
 def _clip(file: Any, row: int) -> Clip:
