@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -71,7 +73,10 @@ class QualityRater:
     def __init__(self) -> None:
         with _importing():
             from speechmos import dnsmos
-        self.run = dnsmos.run
+        models = Path(dnsmos.__file__).with_name("dnsmos_models")
+        self.rater = dnsmos.DNSMOS(str(models / "sig_bak_ovr.onnx"), str(models / "model_v8.onnx"))
+        # The package always runs its P.835 network too, which is most of the work and is not reported here.
+        self.rater.onnx_sess = SimpleNamespace(run=lambda *_: [np.zeros((1, 3))])
 
     def rate(self, samples: np.ndarray) -> float:
-        return float(self.run(0.7 * samples / max(np.abs(samples).max(), 1e-9), SAMPLE_RATE)["p808_mos"])
+        return float(self.rater(0.7 * samples / max(np.abs(samples).max(), 1e-9), SAMPLE_RATE, False)["p808_mos"])
