@@ -182,9 +182,9 @@ class Engine:
                 reason, pause_s = job.reason, segment.pause_s
                 del segment, job  # so that the next segment can have its cache
                 segment = next(waiting, None)
+                if segment is None and not offset:
+                    raise TextError(f"{self.name} ended before it made a sound; try another seed.")
                 yield Finished(index, reason, passes, *times_s, more=segment is not None)
-        if not offset:
-            raise TextError(f"{self.name} ended before it made a sound; try another seed.")
 
     def _started(self, segment: Segment, seed: int, settings: Settings) -> Started:
         job, plan, spec = segment.job, segment.job.plan, self.spec

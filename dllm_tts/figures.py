@@ -22,9 +22,10 @@ _ROW_FRAMES = 200  # a row of the figure takes whole blocks up to about this
 _WIDTH, _LEFT, _RIGHT, _HEAD, _FOOT = 10.0, 0.62, 0.2, 0.72, 0.5  # in inches, as are the lanes of a row
 _RULER, _HEAT, _BAND, _WORDS, _WAVE, _TICKS = 0.26, 1.2, 0.34, 0.27, 0.42, 0.36
 _INK, _FAINT, _SETTLED_ALPHA = "#0f172a", "#55637a", 0.48
-_MASKED, _KNOWN = (0.886, 0.91, 0.941, 1.0), (0.878, 0.788, 0.651, 1.0)
+_MASKED, _KNOWN = (0.886, 0.91, 0.941), (0.878, 0.788, 0.651)
 _DPI, _ANIMATED_DPI, _MOST_PICTURES, _PICTURE_MS, _LAST_PICTURE_MS = 300, 100, 100, 140, 2000
 _MOST_PIXELS = 4800  # down a PNG
+_MOST_CELLS = 500_000  # in one block's picture; a larger one passes over frames
 _PEAK_S = 0.008  # about a period of a low voice, so that the waveform shows no ripple
 
 
@@ -113,7 +114,7 @@ class Sheet:
         from matplotlib.lines import Line2D
 
         teal = tuple(_colours([0.2])[0])
-        keys = {"Masked": _MASKED, "Newly revealed": teal, "Settled": (*teal[:3], _SETTLED_ALPHA)}
+        keys = {"Masked": _MASKED, "Newly revealed": teal, "Settled": (*teal, _SETTLED_ALPHA)}
         keys |= {"Known": _KNOWN} if given else {}
         handles = [Line2D([], [], ls="", marker="s", mfc=fill, mec="none", label=key) for key, fill in keys.items()]
         if "threshold" in self.first.controls:
@@ -135,7 +136,8 @@ class _Panel:
         (bottom, top), frames = axes.get_ylim(), max(1, block.frames)
         edges_s = block.start_s + block.frame_s * np.arange(frames + 1)
         extent = edges_s[0], edges_s[-1], bottom, top
-        self.image = axes.imshow(self._picture(None), aspect="auto", interpolation="none", extent=extent)
+        self.taken_at, self.colours = _cells(block, rows)
+        self.image = axes.imshow(self._picture(len(block.steps)), aspect="auto", interpolation="none", extent=extent)
         wide, tall = block.frame_s / span_s > 1 / 300, codebooks == 1 and rows <= 32
         lines = [
             axes.vlines(edges_s[1:-1] if wide else [], top, bottom, "white", linewidth=0.35),
@@ -153,19 +155,25 @@ class _Panel:
         self.image.set_data(self._picture(steps))
         self.dots.set_offsets(self.spots[self.forced_at < steps])
 
-    def _picture(self, shown: int | None) -> np.ndarray:
+    def _picture(self, shown: int) -> np.ndarray:
         """`[codebooks × steps, frames, RGB]`, on white."""
-        segment, steps = self.block.segment, self.block.steps[:shown]
-        picture = np.full((self.rows, segment.block_cells, 4), _MASKED, np.float32)
-        picture[len(steps) :, :, 3] = 0.25 if len(steps) == len(self.block.steps) else 0.6
-        picture[:, list(self.block.known(0))] = _KNOWN
-        for step in steps:
-            colours = _colours(step.probabilities)
-            picture[step.step : len(steps), step.cells] = colours * [1, 1, 1, _SETTLED_ALPHA]
-            picture[step.step, step.cells] = colours
-        bands = picture.reshape(self.rows, -1, segment.codebooks, 4)[:, : max(1, self.block.frames)]
-        bands = np.concatenate(bands.transpose(2, 0, 1, 3))
-        return 1 - (1 - bands[..., :3]) * bands[..., 3:]
+        row, taken_at = np.arange(self.rows)[:, None, None], self.taken_at
+        untaken = 0.25 if shown == len(self.block.steps) else 0.6
+        opacity = np.where(row < shown, np.where(taken_at < row, _SETTLED_ALPHA, 1), untaken)[..., None]
+        colour = np.where(((taken_at <= row) & (row < shown))[..., None], self.colours, _MASKED)
+        picture = np.where((taken_at < 0)[..., None], _KNOWN, 1 - (1 - colour) * opacity)
+        return np.concatenate(picture.transpose(2, 0, 1, 3), dtype=np.float32)
+
+
+def _cells(block: Block, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The step that revealed each of `[frames, codebooks]`, below zero if it was given, and its colour."""
+    segment, frames = block.segment, max(1, block.frames)
+    taken_at, confidence = np.full(segment.block_cells, rows), np.zeros(segment.block_cells)
+    taken_at[list(block.known(0))] = -1
+    for step in block.steps:
+        taken_at[list(step.cells)], confidence[list(step.cells)] = step.step, step.probabilities
+    drawn = slice(0, frames, rows * frames * segment.codebooks // _MOST_CELLS + 1)
+    return taken_at.reshape(-1, segment.codebooks)[drawn], _colours(confidence.reshape(-1, segment.codebooks)[drawn])
 
 
 def _rows(blocks: list[Block]) -> list[list[Block]]:
@@ -187,7 +195,7 @@ def _colours(confidence: object) -> np.ndarray:
     """As the page's script has them."""
     from matplotlib import colormaps
 
-    return colormaps["viridis"](np.sqrt(np.asarray(confidence, float)))
+    return colormaps["viridis"](np.sqrt(np.asarray(confidence, float)))[..., :3]
 
 
 def _draw_words(axes: "Axes", words: list[Word], start_s: float, end_s: float) -> None:

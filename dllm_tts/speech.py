@@ -14,10 +14,10 @@ from dllm_tts.audio.subtitles import Cue, write_subtitles
 from dllm_tts.audio.writing import SYNTHETIC_TAG, check_audio_path, write_pieces
 from dllm_tts.diffusion.events import COMPACT, Audio, Event, Finished, Revealed, Started
 from dllm_tts.diffusion.trace import Recorded, Trace
+from dllm_tts.voices import Voice, examples
 
 if TYPE_CHECKING:
-    from dllm_tts.engine import Engine
-    from dllm_tts.voices import Voice
+    from dllm_tts.pipeline import TTS, VoiceSource
 
 _MOST_LOOSE_EVENTS = 4000  # about five minutes of speech
 
@@ -74,7 +74,7 @@ class Speech:
         save_figure(self.trace, path, Sound(self.audio, self.sample_rate))
 
     def save_html(
-        self, path: str | os.PathLike[str], tts: "Engine | None" = None, voice: "Voice | None" = None
+        self, path: str | os.PathLike[str], tts: "TTS | None" = None, voice: "VoiceSource | None" = None
     ) -> None:
         """Writes the lab's replay, with the sound, as one file that works offline.
 
@@ -82,12 +82,14 @@ class Speech:
         """
         from dllm_tts.lab.pages import save_page
 
-        save_page(self, path, tts, voice)
+        if tts is not None and not isinstance(voice, Voice):
+            voice = tts.voice(next(iter(examples())) if voice is None else voice)
+        save_page(self, path, (tts, voice) if tts and isinstance(voice, Voice) else None)
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> str | None:
         from dllm_tts.lab.pages import notebook_view
 
-        return notebook_view(self)
+        return notebook_view(self) if self.trace.events else None
 
 
 class _Packed(Sequence[Recorded]):

@@ -53,7 +53,7 @@ def speak(
 ) -> None:
     """Say a text or a script. If a long one is stopped, the same command resumes it."""
     from dllm_tts.projects.journal import fingerprint
-    from dllm_tts.voices import example_voice, examples, open_voice
+    from dllm_tts.voices import open_voice
 
     # Every mistake that does not depend on the model is reported before the model loads.
     words, sources = options.given_text(text, file), options.given_speakers(speakers)
@@ -81,7 +81,7 @@ def speak(
         if figure is not None:
             speech.save_figure(figure)
         if html is not None:  # guesses are heard in one voice, so a cast's are left out
-            speech.save_html(html, tts, None if voices else narrator or example_voice(next(iter(examples()))))
+            speech.save_html(html, None if voices else tts, narrator)
     _report(speech, output)
 
 

@@ -41,5 +41,5 @@ def _masked_clip(mini: Engine) -> dict[str, Any]:
         "blockSize": shape[1],
         "frameSeconds": frame_s,
         "sound": packed(0.6 * samples / np.abs(samples).max(), voice.sample_rate, credit),
-        "credit": credit,
+        "credit": f"The start of “{voice.transcript}” {credit}",
     }

@@ -47,10 +47,11 @@ def check_page_path(path: str | os.PathLike[str]) -> None:
         raise OutputError(f"Cannot write {path}: the name must end in .html.")
 
 
-def save_page(speech: "Speech", path: str | os.PathLike[str], engine: Engine | None, voice: Voice | None) -> None:
+def save_page(speech: "Speech", path: str | os.PathLike[str], speaker: tuple[Engine, Voice] | None) -> None:
     check_page_path(path)
     run = exhibit(speech)
-    if engine is not None and voice is not None:
+    if speaker is not None:
+        engine, voice = speaker
         run["guesses"] = heard_guesses(first_guesses(speech, engine.spec.large), voice, engine)
     with replacing(path) as scratch:
         scratch.write_text(page({"run": run}), encoding="utf-8")

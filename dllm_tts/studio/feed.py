@@ -8,16 +8,17 @@ from collections.abc import Callable, Iterable, Iterator
 import gradio as gr
 import numpy as np
 
-from dllm_tts import Audio, Committed, Event
+from dllm_tts import Audio, Event
 from dllm_tts.audio.writing import to_pcm16
 from dllm_tts.diffusion.trace import plain
+from dllm_tts.lab import pages
 from dllm_tts.studio.replies import static
 
 _PATIENCE_S, _LONGEST_WAIT_S = 0.2, 1.0  # how long events wait for company
 
 
 def live_view(sample_rate: int) -> gr.HTML:
-    script = static("heatmap.js") + "\n".join(map(static, ("player.js", "view.js", "uploads.js")))
+    script = "\n".join([pages.static(*pages.DRAWING), *map(static, ("player.js", "view.js", "uploads.js"))])
     return gr.HTML("", html_template=static("view.html"), js_on_load=script, elem_id="view", rate=sample_rate)
 
 
@@ -31,7 +32,7 @@ def messages(run: int, events: Iterable[Event], label: Callable[[int], str] = st
     batch, held_s = [], 0.0
     sent_at = sounded_at = played_at = time.perf_counter()
     for event in events:
-        batch.append(_pack(event, label))
+        batch.append(_pack(event))
         now, lead_s = time.perf_counter(), played_at - sent_at
         due = now - sent_at > min(max(_PATIENCE_S, lead_s / 3), _LONGEST_WAIT_S)
         if isinstance(event, Audio):
@@ -50,9 +51,5 @@ def sound(samples: np.ndarray, sample_rate: int, offset: int = 0) -> dict[str, o
     return {"kind": "audio", "offset": offset, "length": len(samples), "rate": sample_rate, "pcm": pcm}
 
 
-def _pack(event: Event, label: Callable[[int], str]) -> dict[str, object]:
-    if isinstance(event, Audio):
-        return sound(event.samples, event.sample_rate, event.offset)
-    if isinstance(event, Committed):
-        return plain(event) | {"labels": [label(code) for code in event.codes]}
-    return plain(event, brief=True)
+def _pack(event: Event) -> dict[str, object]:
+    return sound(event.samples, event.sample_rate, event.offset) if isinstance(event, Audio) else plain(event, True)

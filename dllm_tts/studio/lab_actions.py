@@ -72,7 +72,7 @@ class LabActions:
         return {
             "models": {name: _offer(spec) for name, spec in shelf.specs.items()},
             "first": next(iter(shelf.loaded), shelf.first),
-            "voices": voice_choices(self.visitors.get(self.token).library),
+            "voices": voice_choices(self.visitors.get(self.token).library if self.token else None),
             "ranges": RANGES,
             "meanings": MEANINGS,
             "largestTrace": LARGEST_TRACE_BYTES,

@@ -41,7 +41,7 @@ class LabTab:
         view.stop(_stop, trigger_mode="multiple", **QUIETLY)
 
     def _answer(self, request: gr.Request, event: gr.EventData, token: str) -> Iterator[str]:
-        """Yields progress, and then an answer or an error."""
+        """Yields progress, and then an answer or an error, which is empty if the visitor stopped it."""
         run, sent_at = Run(request, event.number, "lab"), time.perf_counter()
         try:
             working = LabActions(self.bench, self.visitors, token).answer(understood(event._data))
@@ -51,7 +51,7 @@ class LabTab:
                     if time.perf_counter() - sent_at > _PROGRESS_EVERY_S:
                         yield message(run.number, progress=done_s)
                         sent_at = time.perf_counter()
-            yield message(run.number, error="Stopped.")
+            yield message(run.number, error="")
         except StopIteration as finished:
             yield message(run.number, answer=finished.value)
         except DllmTtsError as error:

@@ -56,10 +56,14 @@ class Compare {
     parts.change.onsubmit = (event) => (event.preventDefault(), this.changeOneThing());
   }
 
-  // Comparisons keep this run's model, text, voice and seed. The recorded ones are shown until another is made.
+  // Comparisons keep this run's model, text, voice and seed. One stays for as long as its runs are the ones in Replay.
   setBase(run) {
+    if (run === this.base || this.shown?.some((side) => side.run === run)) return;
+    this.reset(run);
+  }
+
+  reset(run) {
     const { parts, lab } = this, { controls, model } = run.first;
-    if (run === this.base) return;
     this.base = run;
     parts.basis.textContent = `${model} says “${run.words.slice(0, 30).map(([text]) => text).join(" ")}${run.words.length > 30 ? " …" : ""}”`;
     this.sides.forEach((side) => (side.parts.presets.hidden = !controls.includes("block_size")));

@@ -3,7 +3,7 @@
 const VIRIDIS = [[68, 1, 84], [70, 50, 126], [54, 92, 141], [39, 127, 142], [31, 161, 135], [74, 193, 109], [160, 218, 57], [253, 231, 37]];
 const SHADES = 100;
 const MARGINS = { left: 34, top: 18, bottom: 22 };
-const UNTAKEN = 0.5, UNUSED = 0.18;  // the opacity of a step that is yet to come, and of one that was never needed
+const UNTAKEN = 0.6, UNUSED = 0.18;  // the opacity of a step that is yet to come, and of one that was never needed
 
 // Most codes are unlikely, so the square root spends more of the colours on them.
 function shade(confidence, towards, fade) {
@@ -70,7 +70,7 @@ class Grid {
       const state = this.block.cells.get(cell), from = state?.row === GIVEN ? -1 : state?.row + this.offset;
       for (let row = 0; row < this.rows; row++) {
         const known = from < 0 || (from <= row && row < shown);
-        pen.globalAlpha = from < 0 || row < shown ? 1 : row >= used ? UNUSED : shown ? UNTAKEN : 1;
+        pen.globalAlpha = from < 0 || row < shown ? 1 : row >= used ? UNUSED : UNTAKEN;
         pen.fillStyle = known ? look.colour(state, row === from) : look.masked;
         pen.beginPath();
         pen.roundRect(this.left(cell), this.top(cell, row), this.across - gap, this.down - gap, gap * 1.5);
@@ -90,7 +90,7 @@ class Grid {
     const fill = (cell, span, from, to) => pen.fillRect(snap(this.left(cell)), this.top(cell, from), snap(this.left(cell) + span) - snap(this.left(cell)), (to - from) * down);
     pen.fillStyle = look.masked;
     for (let codebook = 0; codebook < block.codebooks; codebook++) {
-      for (const [from, to, opacity] of [[0, shown, 1], [shown, used, shown ? UNTAKEN : 1], [used, rows, UNUSED]]) {
+      for (const [from, to, opacity] of [[0, shown, 1], [shown, used, UNTAKEN], [used, rows, UNUSED]]) {
         pen.globalAlpha = opacity;
         fill(codebook, width, from, to);
       }
@@ -107,6 +107,16 @@ class Grid {
     for (let frame = 1; across >= 5 && frame <= frames; frame++) pen.clearRect(snap(this.x + frame * across) - 1, this.y, 1, this.band * block.codebooks);
     for (let row = 1; down >= 5 && row <= rows * block.codebooks; row++) {
       pen.clearRect(this.x, Math.round(this.top(Math.floor((row - 1) / rows), ((row - 1) % rows) + 1)) - 1, width, 1);
+    }
+  }
+
+  // With no rows: each band is the codebook's part of the canvas as it stands.
+  paintCanvas(pen, look, shown) {
+    const { across, block } = this, height = this.rows * this.down, gap = across >= 5 ? 1 : 0;
+    for (let cell = 0; cell < this.frames * block.codebooks; cell++) {
+      const state = block.known(cell, shown), left = Math.round(this.left(cell));
+      pen.fillStyle = state ? look.colour(state, state.row === shown - 1 || shown === block.steps.length) : look.masked;
+      pen.fillRect(left, this.top(cell, 0), Math.round(this.left(cell) + across) - left - gap, height);
     }
   }
 

@@ -52,8 +52,9 @@ class Inspector {
     parts.revealed.textContent = revealed ? `Step ${state.row + 1}` : state ? "Known" : "Never";
     parts.confidence.textContent = revealed ? chance(state.confidence) : "–";
     parts.forced.textContent = revealed ? (state.forced ? "Yes" : "No") : "–";
-    const rivals = revealed ? block.runnersUp(state).map((rival) => ["Runner-up", rival]) : [];
-    const lines = [...(state ? [[revealed ? "Taken" : "Given", state]] : []), ...rivals, ...(guess ? [[`Guess at ${shown}`, guess]] : [])];
+    const rivals = revealed ? block.runnersUp(state).map((rival) => [rival.confidence > state.confidence + 1e-4 ? "Passed over" : "Runner-up", rival]) : [];
+    const how = !revealed ? "Given" : block.segment.settings.temperature ? "Sampled" : "Taken";
+    const lines = [...(state ? [[how, state]] : []), ...rivals, ...(guess ? [[`Guess at ${shown}`, guess]] : [])];
     const highest = Math.max(...lines.map(([, { confidence }]) => confidence ?? 0), 1e-4);
     parts.rivals.replaceChildren(...lines.map(([role, each]) => {
       const bar = make("i", {});

@@ -69,7 +69,7 @@ class Lab {
     this.parts.progress.textContent = isError ? "" : words;
     this.parts.error.textContent = isError ? words : "";
     this.parts.notice.hidden = !words;
-    this.parts.dismiss.textContent = isError ? "Close" : "Stop";
+    this.parts.dismiss.textContent = !isError ? "Stop" : this.tour ? "Close" : "Try again";
   }
 
   async attempt(work) {
@@ -97,7 +97,7 @@ class Lab {
 
   connect() {
     const { parts } = this, opening = (work) => this.attempt(async () => (this.openRun(await work()), this.toggleForm(false)));
-    parts.dismiss.onclick = () => (parts.error.textContent ? this.say("") : this.server.stop());
+    parts.dismiss.onclick = () => (parts.error.textContent ? this.attempt(async () => this.tour || this.start()) : this.server.stop());
     parts.newRun.onclick = () => this.attempt(() => this.toggleForm(parts.form.hidden));
     parts.model.onchange = () => this.offerSettings();
     parts.form.onsubmit = (event) => (event.preventDefault(), opening(() => this.make("Speaking", this.order())));

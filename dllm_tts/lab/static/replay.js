@@ -20,7 +20,9 @@ class Replay {
     parts.blockOn.onclick = moving(() => this.skip(1));
     parts.slider.onkeydown = (event) => {
       const button = { PageDown: parts.blockBack, PageUp: parts.blockOn, " ": parts.play }[event.key];
-      if (button) event.preventDefault(), button.click();
+      if (!button) return;
+      event.preventDefault();
+      button.click();
     };
     parts.play.onclick = () => this.perform(parts.play, (turn) => (parts.pace.value === "slow" ? this.playSlowly(turn) : this.play(turn)));
     parts.pace.onchange = () => lab.speaker.stop();
@@ -36,13 +38,16 @@ class Replay {
       const hit = this.timeline.at(x, y);
       if (!this.run || (!hit && !pressed)) return;
       if (pressed) this.lab.speaker.stop();
-      if (pressed) hit ? this.go(hit.block, hit.row + 1) : this.goToTime(this.timeline.time(x));
+      if (pressed && hit?.block.codebooks === 1) this.go(hit.block, hit.row + 1);
+      else if (pressed) this.goToTime(this.timeline.time(x));
       if (hit) this.pick(hit.block, hit.cell);
     });
     onPoint(this.parts.block, (x, y, pressed) => {
       const hit = this.grid?.at(x, y);
-      if (hit && pressed) this.lab.speaker.stop(), this.go(this.block, hit.row + 1);
-      if (hit) this.pick(this.block, hit.cell);
+      if (!hit) return;
+      if (pressed) this.lab.speaker.stop();
+      if (pressed) this.go(this.block, hit.row + 1);
+      this.pick(this.block, hit.cell);
     });
     onArrows(this.parts.block, (across, down) => {
       const { size, codebooks } = this.block, { cell } = this.pointed;

@@ -2,7 +2,7 @@
 
 const PEAKS_PER_S = 400;
 const LANES = { ruler: 20, words: 24, wave: 44, ticks: 16 };
-const NARROWEST_FRAME = 3;  // in pixels; a longer run is shown a window at a time
+const NARROWEST_FRAME = 2, WINDOWED_FRAME = 3.5;  // in pixels; a longer run is shown a window at a time
 const TICKS_S = [0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 300];
 
 function peaksOf(buffer) {
@@ -18,13 +18,13 @@ function peaksOf(buffer) {
 // A bar for every other pixel of `box`, which spans the times `from` to `to`.
 function drawWave(pen, peaks, from, to, { x, y, width, height }, colourAt) {
   const perPixel = (to - from) / width;
-  for (let across = 0; across < width; across += 2) {
+  for (let across = 0, colour; across < width; across += 2) {
     const time = from + across * perPixel, first = Math.floor(time * PEAKS_PER_S);
     if (first >= peaks.length) break;
     let peak = peaks[first];
     for (let at = first + 1; at < Math.min(peaks.length, (time + 2 * perPixel) * PEAKS_PER_S); at++) peak = Math.max(peak, peaks[at]);
     const tall = Math.max(1, peak * height);
-    pen.fillStyle = colourAt(time);
+    if (colour !== colourAt(time)) pen.fillStyle = colour = colourAt(time);
     pen.fillRect(x + across, y + (height - tall) / 2, 1.4, tall);
   }
 }
@@ -95,9 +95,11 @@ class Timeline {
     for (const grid of this.grids) {
       const own = clamp(passes - grid.block.passesBefore, 0, grid.block.steps.length);
       if (scale) grid.paint(pen, look, passes, run.passes);
+      else if (grid.block.codebooks > 1) grid.paintCanvas(pen, look, own);
       else grid.paint(pen, look, own, usedRows(grid.block, own));
     }
-    if (!scale) this.drawRuler(pen, look, block);
+    if (scale) this.drawStairs(pen, look, run, passes);
+    else this.drawRuler(pen, look, block);
     this.drawWords(pen, look, run.words, below, made);
     const wave = { x: left, y: below + LANES.words, width: this.width, height: LANES.wave };
     if (run.peaks) drawWave(pen, run.peaks, this.from, this.to, wave, (time) => (time >= made ? look.masked : time < playhead ? look.accent : look.faint));
@@ -107,7 +109,8 @@ class Timeline {
   }
 
   frame(run, block, width, scale) {
-    const span = scale?.seconds ?? Math.min(run.seconds, Math.max((width / NARROWEST_FRAME) * block.frameSeconds, block.end - block.start));
+    const fits = (pixels) => (width / pixels) * block.frameSeconds;
+    const span = scale?.seconds ?? (run.seconds <= fits(NARROWEST_FRAME) ? run.seconds : Math.max(fits(WINDOWED_FRAME), block.end - block.start));
     if (block.start < this.from || block.end > this.from + span) this.from = Math.max(block.end - span, block.start - span / 8);
     this.from = clamp(this.from, 0, Math.max(0, run.seconds - span));
     Object.assign(this, { width, to: this.from + span });
@@ -144,6 +147,20 @@ class Timeline {
     }
   }
 
+  // A box round the passes that each block took, and a line under the last.
+  drawStairs(pen, look, run, passes) {
+    const [first] = this.grids;
+    if (!first || first.block.codebooks > 1) return;
+    Object.assign(pen, { strokeStyle: look.ink, fillStyle: look.faint, globalAlpha: 0.45 });
+    for (const { block, x, across, frames, down, offset } of this.grids) {
+      if (across * frames > 6) pen.strokeRect(Math.round(x) + 0.5, Math.round(this.heat.y + offset * down) + 0.5, Math.round(across * frames) - 1, Math.round(block.steps.length * down));
+    }
+    Object.assign(pen, { globalAlpha: 1, textAlign: "center", font: `500 13px ${look.font}` });
+    const end = first.top(0, run.passes), room = this.heat.y + this.heat.height - end;
+    if (passes >= run.passes && room > 30) pen.fillText(`Finished after ${count(run.passes, "pass", "passes")}`, MARGINS.left + this.width / 2, end + 18);
+    pen.textAlign = "left";
+  }
+
   // A word whose place is only estimated is in italics.
   drawWords(pen, look, words, y, made) {
     let free = 0;
@@ -164,7 +181,7 @@ class Timeline {
     const [grid] = this.grids, every = TICKS_S.find((seconds) => this.x(seconds) - this.x(0) > 64) ?? this.to - this.from;
     grid?.number(pen, look);
     pen.fillStyle = look.faint;
-    if (grid?.block.codebooks > 1) pen.fillText(scale ? "In each codebook's band, forward passes go down" : "Band", 0, 7);
+    if (grid?.block.codebooks > 1) pen.fillText(scale ? "In each codebook's band, forward passes go down" : "Book", 0, 7);
     else pen.fillText(scale ? "Forward pass ↓" : "Step", 0, 7);
     pen.textAlign = "center";
     for (let tick = Math.ceil(this.from / every); this.x(tick * every) < this.width + MARGINS.left - 12; tick++) {

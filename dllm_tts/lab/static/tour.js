@@ -2,7 +2,7 @@
 
 function tourStops(lab) {
   const { serial, blocks: run, whole } = lab.recordings, { replay, compare } = lab, { parts } = replay;
-  const block = run.blocks[1], { frame_rate: rate, settings, names } = run.first, frames = run.blocks.reduce((sum, each) => sum + each.spoken, 0);
+  const [block] = run.blocks, { frame_rate: rate, settings, names } = run.first, frames = run.blocks.reduce((sum, each) => sum + each.spoken, 0);
   const inReplay = (move) => () => (lab.openRun(run), move());
   const forced = block.steps[0].forced.filter(Boolean).length, kept = block.steps[0].cells.length;
   return [
@@ -18,7 +18,7 @@ function tourStops(lab) {
     },
     {
       name: "One step",
-      words: `One forward pass guesses all ${block.size} codes at once; the bars show how sure it is. Guesses above the threshold are kept. If too few pass, the surest are forced, to finish in time: here ${forced} of ${kept}. The rest stay masked.`,
+      words: `One forward pass guesses all ${block.size} codes at once; the bars show how sure it is. Those above the threshold are kept: here, ${kept - forced}. That is too few to finish in time, so the next ${forced} are forced. The rest stay masked.`,
       spot: parts.guesses, enter: inReplay(() => replay.go(block, 1)), action: ["Hear the guess", parts.hearGuess],
     },
     {
@@ -29,12 +29,12 @@ function tourStops(lab) {
     {
       name: "Streaming",
       words: `A finished block is final, so it can play while the next is denoised. Here the first sound was ready after ${Math.round(run.figures.first)} ms. The steps are slowed so that you can see them run ahead of the playhead.`,
-      spot: parts.timeline, enter: inReplay(() => replay.go(run.blocks[0], Infinity)), action: ["Watch it stream", (button) => replay.perform(button, (turn) => replay.play(turn, run.blocks[0].end))],
+      spot: parts.timeline, enter: inReplay(() => replay.go(block, Infinity)), action: ["Watch it stream", (button) => replay.perform(button, (turn) => replay.play(turn, block.end))],
     },
     {
       name: "The trade-off",
       words: `One code at a time takes ${serial.passes} passes. Everything at once takes ${whole.passes}, but nothing plays until all is done, and many codes are chosen without seeing each other. Blocks take ${run.passes}, and stream. Try each, and listen.`,
-      enter: () => (lab.openRun(run), lab.show("compare")), action: ["Race them", compare.parts.race],
+      enter: () => (lab.openRun(run), compare.reset(run), lab.show("compare")), action: ["Race them", compare.parts.race], stays: true,
     },
   ];
 }
@@ -50,7 +50,7 @@ class Tour {
   }
 
   go(at) {
-    const { parts } = this, stop = this.stops[at];
+    const { parts } = this, stop = this.stops[at], shown = !this.root.hidden;
     this.close();
     this.lab.speaker.stop();
     Object.assign(this, { at }).root.hidden = false;
@@ -61,13 +61,14 @@ class Tour {
     parts.next.textContent = at + 1 < this.stops.length ? "Next" : "On to training";
     stop.spot?.classList.add("spot");
     stop.enter();
+    if (shown) (stop.spot ?? this.lab.compare.sides[0].parts.picture).scrollIntoView({ block: "nearest" });
   }
 
   // The stop is set up again first, in case the view has been moved since.
   act() {
-    const { enter, action: [, action] } = this.stops[this.at], { speaker } = this.lab;
+    const { enter, stays, action: [, action] } = this.stops[this.at], { speaker } = this.lab;
     if (speaker.turn?.live) return speaker.stop();
-    enter();
+    if (!stays) enter();
     if (action instanceof Function) action(this.parts.act);
     else action.click();
   }

@@ -24,7 +24,7 @@ class Server {
     if (progress !== undefined) return this.waiting.onProgress?.(progress);
     const { resolve, reject } = this.waiting;
     this.waiting = null;
-    if (error) reject(new Error(error));
+    if (error !== undefined) reject(new Error(error));
     else resolve(answer);
   }
 
@@ -36,9 +36,9 @@ class Server {
 // A shadow root keeps Gradio's styles out, so that the lab looks the same here as in a saved file.
 const shadow = element.firstElementChild.attachShadow({ mode: "open" });
 shadow.innerHTML = `<style>${props.look}</style>${props.markup}`;
-const server = (window.dllmLab = new Server());
-watch("value", () => props.value && server.receive(JSON.parse(props.value)));
-const lab = new Lab(shadow.querySelector(".lab"), {}, server, () => window.dllmStudio?.stop("Stopped."));
+window.dllmLab = new Server();
+watch("value", () => props.value && dllmLab.receive(JSON.parse(props.value)));
+const lab = new Lab(shadow.querySelector(".lab"), {}, dllmLab, () => window.dllmStudio?.stop("Stopped."));
 const followTheme = () => lab.theme(document.body.classList.contains("dark"));
 new MutationObserver(followTheme).observe(document.body, { attributeFilter: ["class"] });
 followTheme();

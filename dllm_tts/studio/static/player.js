@@ -19,8 +19,9 @@ class Player {
 
   play({ pcm, rate, offset }) {
     this.open(rate);
-    const bytes = Uint8Array.from(atob(pcm), (character) => character.charCodeAt(0));
-    const samples = Float32Array.from(new Int16Array(bytes.buffer), (value) => value / 32768);
+    const bytes = atob(pcm), samples = new Float32Array(bytes.length / 2);
+    // Little-endian and signed. `Float32Array.from` would take many times as long.
+    for (let at = 0; at < samples.length; at++) samples[at] = ((bytes.charCodeAt(2 * at + 1) << 24) | (bytes.charCodeAt(2 * at) << 16)) / 2 ** 31;
     const buffer = new AudioBuffer({ length: samples.length, sampleRate: rate });
     buffer.copyToChannel(samples, 0);
     const now = this.context.currentTime;

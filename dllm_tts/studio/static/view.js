@@ -4,21 +4,12 @@
 const find = (selector) => element.querySelector(selector);
 const stillness = matchMedia("(prefers-reduced-motion: reduce)");
 const player = new Player();
-const EMPTY = { size: 32, codebooks: 1, rows: 16, steps: [], shown: 0 };
+const EMPTY = Object.assign(new Block({ block_frames: 32, codebooks: 1, settings: { steps: 16 } }, 0), { shown: 0 });
 const PATIENCE_MS = 500, FRAME_MS = 40;
 let run = null, blocks = [], focus = EMPTY, look = null, heard = false;
 
-const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
-
 function figure(name, value) {
   find(`[data-figure=${name}]`).textContent = value;
-}
-
-function describe(block) {
-  const confidences = block.steps.flatMap((step) => step.probabilities);
-  const forced = block.steps.flatMap((step) => step.forced).filter(Boolean).length;
-  const mean = confidences.reduce((sum, value) => sum + value, 0) / confidences.length;
-  return `Block ${block.number}: ${confidences.length} codes in ${count(block.steps.length, "step")}, ${forced} forced, mean confidence ${mean.toFixed(2)}`;
 }
 
 function show(block) {
@@ -28,9 +19,9 @@ function show(block) {
   if (!block.button) return;
   Object.assign(block.button, { ariaCurrent: "true", tabIndex: 0 });
   find("h2").textContent = `Block ${block.number} of ${blocks.length}`;
-  find(".where").textContent = `Step ${block.shown} of ${block.labels ? block.steps.length : block.rows}`;
-  find(".reading").textContent = block.text;
-  find(".hero").ariaLabel = describe(block);
+  find(".where").textContent = `Step ${block.shown} of ${block.finished ? block.steps.length : block.rows}`;
+  find(".reading").textContent = block.segment.text;
+  find(".hero").ariaLabel = block.describe();
 }
 
 function reveal(block, shown) {
@@ -40,10 +31,9 @@ function reveal(block, shown) {
   return true;
 }
 
-function addBlock() {
-  const { block_frames: size, codebooks, settings } = run.started;
+function addBlock(block) {
   const button = Object.assign(document.createElement("button"), { type: "button", tabIndex: -1 });
-  const block = { size, codebooks, rows: Math.min(settings.steps, size * codebooks), steps: [], shown: -1, born: performance.now(), button, number: blocks.length + 1, start: run.clock, seconds: size * run.frameSeconds, text: run.started.text };
+  Object.assign(block, { shown: -1, born: performance.now(), button, start: run.clock, seconds: block.size * run.frameSeconds });
   button.append(document.createElement("canvas"));
   button.ariaLabel = `Block ${block.number}`;
   button.onclick = () => {
@@ -51,9 +41,7 @@ function addBlock() {
     reveal(block, block.steps.length);
     show(block);
   };
-  blocks.push(block);
   find(".blocks").append(button);
-  return block;
 }
 
 const handlers = {
@@ -62,16 +50,15 @@ const handlers = {
     figure("seed", event.seed);
     find(".by").textContent = event.model;
     find(".by-threshold").hidden = !event.controls.includes("threshold");
+    if (event.given.length) find(".by-given").hidden = false;
     find(".live").classList.toggle("layered", event.codebooks > 1);
   },
-  revealed(event) {
-    (event.step ? blocks.at(-1) : addBlock()).steps.push(event);
-    figure("passes", ++run.passes);
+  revealed() {
+    figure("passes", run.folded.passes);
   },
-  committed(event) {
-    const block = blocks.at(-1);
-    Object.assign(block, { labels: event.labels, skipped: event.skipped, seconds: (event.codes.length / block.codebooks) * run.frameSeconds });
-    block.button.ariaLabel = describe(block);
+  committed(_, block) {
+    block.seconds = block.spoken * run.frameSeconds;
+    block.button.ariaLabel = block.describe();
     run.clock += block.seconds;
   },
   audio(event) {
@@ -84,11 +71,17 @@ const handlers = {
   },
 };
 
+function receive(event) {
+  const block = run.folded.fold(event);
+  if (block && !block.button) addBlock(block);
+  handlers[event.kind](event, block);
+}
+
 // Brings the pictures up to `position` seconds into the speech.
 function catchUp(position) {
   for (; run.next < blocks.length; run.next++) {
     const block = blocks[run.next];
-    if ((position < block.start && run.next) || (stillness.matches && !block.labels && position < Infinity)) return;
+    if ((position < block.start && run.next) || (stillness.matches && !block.finished && position < Infinity)) return;
     const share = stillness.matches || !(position < block.start + block.seconds) ? 1 : (position - block.start) / block.seconds;
     // While a slow model keeps the listener waiting, its steps are shown as they are taken.
     const waiting = performance.now() - block.born > PATIENCE_MS && !player.sources.size && !run.done;
@@ -97,7 +90,7 @@ function catchUp(position) {
       show(block);
       find(".blocks").scrollTop = block.button.offsetTop - 4;
     }
-    if (!block.labels || shown < block.steps.length) return;
+    if (!block.finished || shown < block.steps.length) return;
   }
 }
 
@@ -115,9 +108,8 @@ function finish(words) {
 }
 
 function restyle() {
-  const style = getComputedStyle(find(".live"));
-  const value = (name) => style.getPropertyValue(name);
-  look = { masked: value("--masked"), ink: value("--ink"), faint: value("--faint"), fade: Number(value("--fade")), font: style.fontFamily };
+  look = lookOf(find(".live"));
+  find(".scale").style.background = look.scale;
   blocks.filter((block) => block.shown >= 0).forEach((block) => drawBlock(block.button.firstChild, block, block.shown, look, false));
   show(focus);
 }
@@ -128,14 +120,15 @@ watch("value", () => {
   if (message.heard) return void (heard = true);
   if (message.run !== run.number || run.over) return;
   if (!run.opened) {
-    blocks = [];
+    blocks = run.folded.all;
+    find(".by-given").hidden = true;
     find(".blocks").replaceChildren();
     for (const name of ["first", "rtf", "passes"]) figure(name, "–");
   }
   if (!run.opened || run.failed) find(".status").textContent = "Speaking…";
   if (!run.animating) setTimeout(animate, 0, run);
   Object.assign(run, { opened: true, failed: false, animating: true });
-  message.events?.forEach((event) => handlers[event.kind](event));
+  message.events?.forEach(receive);
   if (message.done) {
     const made = message.summary ?? `${run.sounded.toFixed(1)} s of speech in ${count(blocks.length, "block")}, by ${run.started.rule}.`;
     Object.assign(run, { done: true, summary: [made, ...message.notes].join(" ") });
@@ -158,7 +151,7 @@ window.dllmStudio = {
   // Returns the new run's number, which its request carries and its messages bear.
   begin(scroll = true) {
     this.wake();
-    run = { number: ++this.number, clock: 0, sounded: 0, passes: 0, next: 0, following: true };
+    run = { number: ++this.number, clock: 0, sounded: 0, folded: new Blocks(), next: 0, following: true };
     find(".status").textContent = "Listening to the voice…";
     if (scroll && find(".hero").getBoundingClientRect().top > innerHeight * 0.6) {
       element.scrollIntoView({ behavior: stillness.matches ? "instant" : "smooth" });
@@ -201,7 +194,6 @@ find(".blocks").addEventListener("keydown", (event) => {
   block.button.focus();
   block.button.click();
 });
-find(".scale").style.background = `linear-gradient(90deg, ${VIRIDIS.map((rgb) => `rgb(${rgb})`)})`;
 new ResizeObserver(restyle).observe(find(".hero"));
 new MutationObserver(restyle).observe(document.body, { attributeFilter: ["class"] });
 restyle();
