@@ -2,12 +2,13 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from dllm_tts.cli import main
 from dllm_tts.errors import FormatError
-from dllm_tts.evaluation.pairs import read_pairs
-from dllm_tts.evaluation.scores import Row, count_errors, summarise
+from dllm_tts.evaluation.pairs import Pair, read_pairs
+from dllm_tts.evaluation.scores import Row, count_errors, score, summarise
 from dllm_tts.voices import examples
 
 SENTENCES = [
@@ -32,6 +33,12 @@ def test_the_bundled_model_is_understood_by_whisper_and_sounds_like_each_voice(t
     assert scores["similarity"]["value"] >= 0.76
     assert scores["top1"]["value"] >= 0.85
     assert scores["dnsmos"]["value"] >= 3.2
+
+
+def test_a_model_that_says_nothing_gets_every_word_wrong():
+    pair = Pair("mute", "", examples()["alder"].path, "Three short words.", None)
+    (row,) = score([pair], lambda _: (np.zeros(0, np.float32), 24_000), "openai/whisper-tiny")
+    assert (row.heard, row.words, row.word_errors, row.similarity) == ("", 3, 3, 0)
 
 
 def test_errors_are_counted_in_words_and_characters():

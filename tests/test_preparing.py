@@ -134,13 +134,13 @@ def test_a_wav_from_a_pipe_states_no_length_and_is_whole(sound):
 
 def test_ljspeech_keeps_its_quotation_marks_and_prefers_the_normalised_text(tmp_path):
     lines = ['a|"In 1850, he|"In eighteen fifty, he', 'b|left," she said.|', 'c|"He said ""no"" twice."', "d|Gone now."]
-    clips = dict.fromkeys(["wavs/a.wav", "wavs/b.WAV", "wavs/c.flac", "wavs/c.mp3", "wavs_22k/a.wav"], b"")
+    clips = dict.fromkeys(["wavs/a.wav", "wavs/b.WAV", "wavs/c.flac", "wavs/c.mp3", "wavs/old/a.wav"], b"")
     assert found(write(tmp_path, clips | {"metadata.csv": "\ufeff" + "\r\n".join(lines) + "\r\n\r\n"})) == {
         "wavs/a.wav": ('"In eighteen fifty, he', "metadata.csv"),
         "wavs/b.WAV": ('left," she said.', "metadata.csv"),
         "wavs/c.flac": ('He said "no" twice.', "metadata.csv"),
         "wavs/c.mp3": "It repeats wavs/c.flac.",
-        "wavs_22k/a.wav": "Its line in the list is taken by wavs/a.wav.",
+        "wavs/old/a.wav": "Its line in metadata.csv is taken by wavs/a.wav.",
         "metadata.csv: d": "No clip was found for this line.",
     }
 
@@ -156,6 +156,17 @@ def test_ljspeech_keeps_its_quotation_marks_and_prefers_the_normalised_text(tmp_
 def test_a_column_of_speakers_is_never_taken_for_the_text(tmp_path, listing):
     corpus = write(tmp_path, {"x/1.wav": b"", "y/1.wav": b"", "metadata.csv": listing})
     assert found(corpus) == {"x/1.wav": ("The first of them.", "ann"), "y/1.wav": ("The second.", "bo")}
+
+
+def test_a_clip_never_takes_the_line_of_another_with_its_name(tmp_path):
+    listing = "b/1.wav|Mine.\ngone/2.wav|Lost.\n3|Also mine.\n4|One way.\n4|Another."
+    clips = dict.fromkeys(["a/1.wav", "b/1.wav", "a/2.wav", "raw/3.wav", "wavs/3.wav", "wavs/4.wav"], b"")
+    sources = found(write(tmp_path, clips | {"metadata.csv": listing}))
+    assert {name: said[0] for name, said in sources.items() if isinstance(said, tuple)} == {
+        "b/1.wav": "Mine.",
+        "wavs/3.wav": "Also mine.",
+    }
+    assert "more than one transcript" in sources["wavs/4.wav"]
 
 
 def test_librispeech_and_folders_give_speakers(tmp_path):

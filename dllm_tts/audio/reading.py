@@ -65,7 +65,7 @@ def decode_whole(content: bytes, name: str, longest_s: float) -> tuple[np.ndarra
     """As `read_audio` for a file's bytes, but a clip whose end is lost is refused, since its words would be too."""
     with _opened(name, content) as container:
         stream = container.streams.audio[0]
-        rate, stated_s = min(stream.cctx.rate or HIGHEST_RATE, HIGHEST_RATE), stated_length_s(content, stream)
+        rate, stated_s = min(stream.cctx.rate or HIGHEST_RATE, HIGHEST_RATE), stated_length_s(content, container)
         samples = next(_mixed(_decode(container, rate), longest_s * rate + 1), np.zeros(0, np.float32))
     if len(samples) > longest_s * rate:
         raise AudioError(f"“{name}” is longer than {longest_s:g} s.")

@@ -8,12 +8,12 @@ _SIZE_ORDERS = {b"RIFF": "little", b"FORM": "big"}  # WAV and AIFF
 _OGG_LAST_PAGE = 4
 
 
-def stated_length_s(content: bytes, stream: av.AudioStream) -> float:
+def stated_length_s(content: bytes, container: av.container.InputContainer) -> float:
     """What the header says, or zero where FFmpeg has only guessed from the bit rate."""
-    kind = stream.container.format.name
+    kind, stream = container.format.name, container.streams.audio[0]
     if kind == "flac" or kind.startswith("mov") or (kind == "mp3" and _has_frame_count(content)):
         return float((stream.duration or 0) * (stream.time_base or 0))
-    return (stream.container.duration or 0) / av.time_base if kind.startswith("matroska") else 0.0
+    return (container.duration or 0) / av.time_base if kind.startswith("matroska") else 0.0
 
 
 def is_cut_short(content: bytes, decoded_s: float, stated_s: float) -> bool:

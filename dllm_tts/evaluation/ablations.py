@@ -132,7 +132,7 @@ class Ablation:
 
 def _scores(takes: list[Take]) -> dict[str, Estimate]:
     rows, timings = [take.row for take in takes], [take.timing for take in takes]
-    speeds = {
+    speeds: dict[str, list[tuple[float, float]]] = {
         "rtf": [(timing.wall_s, timing.audio_s) for timing in timings],
         "cpu_rtf": [(timing.cpu_s, timing.audio_s) for timing in timings],
         "passes": [(timing.passes, timing.blocks) for timing in timings],

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dllm_tts.diffusion.events import Audio, Committed, Revealed
+from dllm_tts.diffusion.events import Audio, Committed, Event, Revealed
 from dllm_tts.errors import FormatError, TextError
 from dllm_tts.evaluation.scores import Row
 from dllm_tts.storage import replacing
@@ -42,7 +42,7 @@ class Take:
 def speak(tts: "TTS", text: str, voice: "Voice", seed: int, point: Point) -> tuple[np.ndarray, Timing]:
     """A model that ends before it makes a sound has said nothing, which is scored like any other mistake."""
     wall_s, cpu_s = time.perf_counter(), time.process_time()
-    stream, events = tts.stream(text, voice, seed=seed, **point), []
+    stream, events = tts.stream(text, voice, seed=seed, **point), list[Event]()
     with suppress(TextError):
         events.extend(stream)
     wall_s, cpu_s = time.perf_counter() - wall_s, time.process_time() - cpu_s

@@ -81,15 +81,14 @@ def _clips(files: list[Path], prefix: str, listings: Sequence[Listing], speaker:
 
 
 def _source(clip: Path, name: str, kin: dict[str, Path], listings: Sequence[Listing], speaker: str) -> Source:
-    if entry := next(filter(None, (listing.find(name) for listing in listings)), None):
-        if entry.taken_by:
-            return Source(name, problem=f"Its line in the list is taken by {entry.taken_by}.")
-        entry.taken_by = name
-        return Source(name, clip, entry.text, speaker or entry.speaker)
     try:
+        if entry := next(filter(None, (listing.take(name) for listing in listings)), None):
+            return Source(name, clip, entry.text, speaker or entry.speaker)
         sidecars = {suffix: read_at_most(kin[suffix], MOST_SIDECAR_BYTES) for suffix in kin.keys() - AUDIO}
     except OSError as error:
         return Source(name, problem=f"Its transcript cannot be read: {error.strerror}.")
+    except TextError as error:
+        return unreadable(name, error)
     return described(name, clip, sidecars, speaker)
 
 

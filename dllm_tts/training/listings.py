@@ -1,11 +1,13 @@
 """Files that hold the transcripts of many clips: LJSpeech's `metadata.csv` and LibriSpeech's `*.trans.txt`."""
 
+import os
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import takewhile, zip_longest
+from functools import cache, partial
+from itertools import zip_longest
 from pathlib import Path
 from statistics import fmean
 
@@ -13,6 +15,8 @@ from dllm_tts.errors import TextError
 from dllm_tts.training.sources import Source, decode_text, split_name
 
 _HEADINGS = frozenset("text transcript transcription sentence normalized_text".split())
+
+Key = tuple[tuple[str, ...] | None, str]  # a clip's folders, if the line gives any, and its stem
 
 
 @dataclass
@@ -24,37 +28,51 @@ class Entry:
 
 
 class Listing:
-    """Entries are matched with the clips in the listing's folder and under it."""
+    """A path is read from the listing's folder. A bare name may lie anywhere under `wavs`, or else under it."""
 
     def __init__(self, path: Path, name: str) -> None:
         """`name` is the listing's path within the corpus."""
-        self.name = name
+        self.name, self.depth = name, name.count("/")
         content = decode_text(path.read_bytes(), "It")
         lines = [line.strip() for line in re.split(r"[\r\n]+", content) if line.strip()]
-        self.entries: dict[str, list[Entry]] = defaultdict(list)
+        place = cache(partial(_place, path.parent))
+        self.home = place(("wavs",))
+        self.entries: dict[Key, list[Entry]] = defaultdict(list)
         for entry in _ljspeech(lines, name) if name.lower().endswith(".csv") else map(_librispeech, lines):
-            self.entries[_parts(entry.clip)[0]].append(entry)
+            *folders, stem = _parts(entry.clip)
+            self.entries[place(tuple(folders)) if folders else None, stem].append(entry)
 
-    def find(self, name: str) -> Entry | None:
-        """Of the entries with this clip's stem, the one whose folders agree furthest with its own."""
-        parts = _parts(name)
-
-        def agreement(entry: Entry) -> tuple[int, bool]:
-            pairs = zip(parts, _parts(entry.clip), strict=False)
-            return len([*takewhile(lambda pair: pair[0] == pair[1], pairs)]), not entry.taken_by
-
-        return max(self.entries.get(parts[0], ()), key=agreement, default=None)
+    def take(self, name: str) -> Entry | None:
+        """The entry for a clip, by its path within the corpus."""
+        *folders, stem = _parts(name)[self.depth :]
+        entries = self.entries.get((tuple(folders), stem))
+        if not entries and tuple(folders[: len(self.home)]) == self.home:
+            entries = self.entries.get((None, stem))
+        if not entries:
+            return None
+        if earlier := entries[0].taken_by:
+            raise TextError(f"Its line in {self.name} is taken by {earlier}.")
+        entries[0].taken_by = name
+        if any(entry.text != entries[0].text for entry in entries):
+            raise TextError(f"{self.name} gives it more than one transcript.")
+        return entries[0]
 
     def untaken(self) -> Iterator[Source]:
-        for entries in self.entries.values():
-            for entry in entries:
-                if not entry.taken_by:
-                    yield Source(f"{self.name}: {entry.clip[:200]}", problem="No clip was found for this line.")
+        for entry, *_ in self.entries.values():
+            if not entry.taken_by:
+                yield Source(f"{self.name}: {entry.clip[:200]}", problem="No clip was found for this line.")
 
 
 def _parts(path: str) -> list[str]:
-    """The stem, and then the folders from the inside out."""
-    return re.split(r"[/\\]", unicodedata.normalize("NFC", split_name(path)[0]))[::-1]
+    """The folders, and then the stem."""
+    *folders, stem = re.split(r"[/\\]", unicodedata.normalize("NFC", split_name(path)[0]))
+    return [*(folder for folder in folders if folder not in ("", ".", "..")), stem]
+
+
+def _place(root: Path, folders: tuple[str, ...]) -> tuple[str, ...]:
+    """As much of the end of a path as exists under `root`, since lists often keep another machine's paths."""
+    tails = (folders[start:] for start in range(len(folders)))
+    return next((tail for tail in tails if os.path.isdir(root.joinpath(*tail))), ())
 
 
 def _librispeech(line: str) -> Entry:

@@ -43,7 +43,7 @@ def write_shard(path: Path, clips: Sequence[Clip], notes: Mapping[str, Any]) -> 
     """Clips lie end to end in each tensor, so the header stays small and one clip is read without the others."""
     records = [_record(clip) for clip in clips]
     sizes = [(len(clip.codes), len(record)) for clip, record in zip(clips, records, strict=True)]
-    tensors = {
+    tensors: dict[str, np.ndarray] = {
         "offsets": np.cumsum([(0, 0), *sizes], 0, np.int64),
         "records": np.frombuffer(b"".join(records), np.uint8),
         "checks": np.array([*map(_check, clips)], np.uint32),
