@@ -28,7 +28,7 @@ from dllm_tts.studio.access import Access
 from dllm_tts.studio.lab_actions import LabActions
 from dllm_tts.studio.lab_bench import Bench, recorded
 from dllm_tts.studio.lab_requests import understood
-from dllm_tts.studio.speaker import Speaker
+from dllm_tts.studio.speaker import Order, Speaker
 from dllm_tts.studio.visitors import Visitors
 from dllm_tts.voices import example_voice
 
@@ -163,6 +163,14 @@ def test_a_visitors_runs_are_theirs_alone_and_few(ask, monkeypatch):
     for run, token in ((first, "a" * 32), (last, "b" * 32)):
         with pytest.raises(DllmTtsError, match="no longer has this run"):
             ask("save", token, run=run["name"], kind="json")
+
+
+def test_the_studios_last_speeches_share_one_allowance(speech, monkeypatch):
+    monkeypatch.setattr(lab_runs, "MOST_BYTES", 5 * speech.audio.nbytes)
+    visitors = [lab_runs.KeptRuns() for _ in range(3)]
+    for runs in (*visitors, visitors[0]):
+        runs.spoke(speech, Order("mini", TEXT, None, 3, {}))
+    assert [runs.spoken is not None for runs in visitors] == [True, False, True]
 
 
 def test_mistakes_in_a_request_are_named(ask):

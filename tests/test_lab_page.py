@@ -104,6 +104,9 @@ def test_compare_presets_one_change_and_a_redraw(visit, tts):
     order = recorded()["blocks"].order
     expect(passes.last).to_have_text(str(tts.speak(order.text, order.voice, seed=0, steps=1).trace.totals.passes))
 
+    for tab in ("Studio", "Lab"):
+        page.get_by_role("tab", name=tab).click()
+    expect(part(page, "title").last).to_have_text("Steps: 1")
     click(page, "Replay")
     click(page, "Previous block")
     click(page, "Redraw from this block")

@@ -80,9 +80,10 @@ class LabActions:
 
     def _spoken(self) -> Answer:
         runs = self.visitors.get(self.token).runs
-        if runs.spoken is None:
-            raise TextError("Nothing has been spoken in the studio yet.")
-        return shown(runs.keep(runs.spoken))
+        if (spoken := runs.spoken) is None:
+            raise TextError("There is no recent speech: press Speak under One voice first.")
+        self.visitors.check_room()
+        return shown(runs.keep(spoken))
 
     def _varied(self, specimen: Specimen, asked: asks.Vary) -> Order:
         order, changes = specimen.order, _chosen(asked.settings)

@@ -5,6 +5,7 @@ import uuid
 from collections import OrderedDict
 from dataclasses import dataclass, field
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 from dllm_tts import Revealed, Speech, Voice
 from dllm_tts.errors import SettingError
@@ -14,6 +15,8 @@ from dllm_tts.studio.speaker import Order
 MOST_RUNS, MOST_BYTES = 12, 200 * 10**6
 _SHOWN_AT_ONCE = 3  # one in the replay, and two side by side
 _STEP_BYTES, _CELL_BYTES, _GUESS_BYTES = 1200, 130, 8
+_SPOKEN: "WeakKeyDictionary[KeptRuns, Specimen]" = WeakKeyDictionary()
+_SPOKEN_TURN = threading.Lock()
 
 
 @dataclass(eq=False)
@@ -40,17 +43,28 @@ class KeptRuns:
     """The least recently used go first."""
 
     def __init__(self) -> None:
-        self.spoken: Specimen | None = None  # the last that the studio's own Speak made
         self._kept: OrderedDict[str, Specimen] = OrderedDict()
         self._turn = threading.RLock()
 
     @property
     def size_bytes(self) -> int:
         with self._turn:
-            return sum(each.size_bytes for each in {self.spoken, *self._kept.values()} if each)
+            return sum(each.size_bytes for each in self._kept.values())
+
+    @property
+    def spoken(self) -> Specimen | None:
+        """The last that the studio's own Speak made."""
+        return _SPOKEN.get(self)
 
     def spoke(self, speech: Speech, order: Order) -> None:
-        self.spoken = Specimen(speech, order)
+        """Nobody has asked for these to be kept, so all visitors' share one allowance, and the oldest go."""
+        with _SPOKEN_TURN:
+            _SPOKEN.pop(self, None)
+            _SPOKEN[self], total_bytes = Specimen(speech, order), 0
+            for runs, each in reversed(list(_SPOKEN.items())):
+                total_bytes += 2 * each.speech.audio.nbytes + _voice_bytes(each.order.voice)  # a trace is smaller
+                if total_bytes > MOST_BYTES and runs is not self:
+                    del _SPOKEN[runs]
 
     def keep(self, specimen: Specimen) -> Specimen:
         with self._turn:

@@ -113,6 +113,7 @@ class Compare {
       side.open(shown[at]);
       for (const bar of side.root.querySelectorAll("[data-bar]")) bar.style.width = `${(100 * runs[at].figures[bar.dataset.bar]) / most((run) => run.figures[bar.dataset.bar])}%`;
     });
+    this.parts.keptKey.hidden = !runs.some((run) => run.blocks[0].given);
     this.parts.passes.max = this.scale.passes;
     this.seek(Infinity);
   }

@@ -143,9 +143,10 @@ class Lab {
   redraw(run, block) {
     return this.attempt(async () => {
       const redrawn = await this.make("Redrawing", { action: "redraw", run: run.name, block: block.number - 1 });
+      const codes = ({ events }) => String(events.filter(({ kind }) => kind === "committed").map((event) => event.codes)), same = codes(run) === codes(redrawn);
       this.tour.close();
       this.show("compare");
-      this.compare.open([{ run, title: "As it was" }, { run: redrawn, title: `Redrawn from block ${block.number}` }]);
+      this.compare.open([{ run, title: "As it was" }, { run: redrawn, title: `Redrawn from block ${block.number}${same ? ", with the same result" : ""}` }]);
     });
   }
 

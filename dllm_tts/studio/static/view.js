@@ -46,7 +46,7 @@ function addBlock(block) {
 
 const handlers = {
   started(event) {
-    Object.assign(run, { started: event, clock: run.sounded, frameSeconds: 1 / event.frame_rate / event.settings.speed });
+    Object.assign(run, { started: event, clock: run.sounded, frameSeconds: 1 / event.frame_rate / (event.settings.speed ?? 1) });
     figure("seed", event.seed);
     find(".by").textContent = event.model;
     find(".by-threshold").hidden = !event.controls.includes("threshold");
