@@ -96,7 +96,7 @@ function catchUp(position) {
 
 function animate(own) {
   if (own !== run || run.over) return;
-  catchUp(player.position);
+  catchUp(run.done && !run.sounded ? Infinity : player.position);  // an edit sends steps and no sound
   run.animating = !run.failed || player.sources.size > 0;
   if (run.done && run.next === blocks.length) finish(run.summary);
   else if (run.animating) setTimeout(animate, FRAME_MS, own);
