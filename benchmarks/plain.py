@@ -1,4 +1,4 @@
-"""The plain way to train the paper's model: transformers' Qwen2, a dense staircase mask, and logits at every position."""
+"""The plain way to train the paper's model: transformers' Qwen2, a dense mask, and logits at every position."""
 
 from collections.abc import Sequence
 from pathlib import Path

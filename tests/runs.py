@@ -8,7 +8,7 @@ from dllm_tts.training.shards import Clip, shard_path, write_index, write_shard
 
 TEXTS = ["One red hen.", "Two wet dogs ran.", "A cold night.", "Is it far?", "We met at noon.", "Go home."]
 SMALL = {"width": 32, "layers": 2, "heads": 2, "hidden": 48, "batch_size": 4, "block_size": 4, "prompt_s": 0.5}
-QUICK = {"steps": 6, "save_every": 2, "samples": 0, "precision": "fp32"}
+QUICK = {"steps": 6, "save_every": 2, "samples": 0, "precision": "fp32", "workers": 0}
 
 
 def write_data(folder, codec, texts=TEXTS, speakers="aaabbb"):
@@ -29,8 +29,8 @@ def write_clips(folder, codec, clips):
     return folder
 
 
-def quickly(data, folder, preset="tiny", *, init=None, max_steps=None, shape=SMALL, **settings):
-    train(data, folder, preset, init=init, max_steps=max_steps, device="cpu", settings=shape | QUICK | settings)
+def quickly(data, folder, preset="tiny", *, init=None, max_steps=None, shape=SMALL, device="cpu", **settings):
+    train(data, folder, preset, init=init, max_steps=max_steps, device=device, settings=shape | QUICK | settings)
     return folder
 
 

@@ -67,13 +67,10 @@ def test_a_clean_block_sees_itself_causally(mask):
         assert torch.equal(mask[1, block, :, 1, block], torch.ones(4, 4, dtype=torch.bool).tril())
 
 
-def training_states(model, examples, device="cpu"):
+def training_states(model, examples, device="cpu", tile_step=32):
     """Each example's hidden states over its noised copy, masked or not, from one batch."""
-    batch = collate(examples)
-    places = [
-        span.start + span.clean + torch.arange(len(x.ids) - x.clean)
-        for span, x in zip(batch.spans, examples, strict=True)
-    ]
+    batch = collate(examples, tile_step)
+    places = [start + torch.arange(x.clean, len(x.ids)) for start, x in zip(batch.starts, examples, strict=True)]
     hidden, _ = read_both_copies(model, send_to_device(batch._replace(rows=torch.cat(places)), device))
     return hidden.split([len(own) for own in places])
 

@@ -13,6 +13,7 @@ from dllm_tts.runtime.cache import Caches
 from dllm_tts.training.base_model import Base
 from dllm_tts.training.batches import Share
 from dllm_tts.training.objective import bidirectional, collate, draw_mask, make_example, normalised
+from dllm_tts.training.tiles import GPU_STEP
 from dllm_tts.training.trained_task import Denoising
 from tests.test_method import DEVICES, logits, training_states
 
@@ -49,7 +50,7 @@ def example(codebooks, frames, block_size):
 def test_training_logits_equal_cached_decoding_logits(codebooks, frames, block_size, guidance, device):
     model, told = small(codebooks).to(device), example(codebooks, frames, block_size)
     untold = told._replace(unseen=layout(codebooks).read_first)
-    guided, unguided = map(model.head, training_states(model, [told, untold], device))
+    guided, unguided = map(model.head, training_states(model, [told, untold], device, GPU_STEP))
     trained = torch.lerp(unguided, guided, 1 + guidance).view(-1, block_size * codebooks, CODES + 1)
     blocks = Frames(model, Caches(model.backbone), layout(codebooks), block_size, guidance)
     noised, clean = (ids[told.clean :].reshape(len(trained), -1) for ids in (told.ids, told.targets))

@@ -4,18 +4,23 @@ import json
 import os
 import shutil
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import soundfile
 import torch
 from filelock import FileLock
+from huggingface_hub.utils import filter_repo_objects
 
 import dllm_tts
 from benchmarks.plain import write_qwen
 from dllm_tts import DllmTtsError
 from dllm_tts.codecs.pretrained import load_codec
 from dllm_tts.loading import BUNDLED
+from dllm_tts.studio.access import Access
+from dllm_tts.studio.shelf import Shelf
 from dllm_tts.training.aligning import MINI, Aligner
 from dllm_tts.training.batches import Share
 from dllm_tts.training.config import Config, configure
@@ -24,6 +29,7 @@ from dllm_tts.training.trained_task import Lessons, TrainedTask
 from dllm_tts.training.trainer import Trainer, launch, rate_share
 from dllm_tts.voices import examples
 from tests.runs import QUICK, SMALL, TEXTS, logged, options, quickly, state, write_clips, write_data
+from tests.serving import openai, serving
 from tests.test_trained import SHAPE
 from tests.tiny_codecs import write_mimi, write_xcodec2
 
@@ -78,7 +84,7 @@ def test_a_run_leaves_logs_and_samples_and_no_pickle(learned):
 
 def test_the_command_trains_goes_on_and_speaks(run, data, tmp_path):
     (tmp_path / "mine.toml").write_text("\ufeffseed = 3\r\nlog_every = 1\r\n", encoding="utf-8")
-    command = "train", data, "--config", "mine.toml", *options(), "-o", "my run"
+    command = "train", data, "--device", "cpu", "--config", "mine.toml", *options(), "-o", "my run"
     assert run(*command, "--max-steps", 3)[0] == 0
     assert "from step 3 to 6" in run(*command)[2]
     assert "6 steps already" in run(*command)[2]
@@ -86,6 +92,43 @@ def test_the_command_trains_goes_on_and_speaks(run, data, tmp_path):
     torch.testing.assert_close(state(tmp_path / "my run"), state(whole), atol=0, rtol=0)
     assert logged(tmp_path / "my run") == logged(whole)
     assert run("speak", "Hello.", "--model", "my run", "--figure", "steps.png", "-o", "hello.wav")[0] == 0
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no cuda device")
+def test_cuda_trains_and_resumes_as_the_cpu_does(data, tmp_path):
+    """accelerate keeps one device for a process's life."""
+    for steps in (3, 6):
+        arguments = (
+            "train",
+            data,
+            *options(optimizer="adamw", samples=1),
+            "--max-steps",
+            str(steps),
+            "-o",
+            tmp_path / "run",
+        )
+        subprocess.run([sys.executable, "-m", "dllm_tts", *arguments, "--device", "cuda"], check=True)
+    expected = logged(quickly(data, tmp_path / "cpu", optimizer="adamw"))
+    assert logged(tmp_path / "run")[6] == pytest.approx(expected[6], rel=0.02)
+    assert (tmp_path / "run/samples/step-6-1.wav").exists()
+
+
+def test_a_run_is_served_from_its_hub_id_without_its_state(learned, tmp_path, monkeypatch):
+    def download(repository, allow_patterns):
+        files = (str(path.relative_to(learned)) for path in learned.rglob("*.*"))
+        assert sorted(chosen := list(filter_repo_objects(files, allow_patterns=allow_patterns))) == [
+            "config.json",
+            "model.safetensors",
+        ]
+        for name in chosen:
+            shutil.copy(learned / name, tmp_path)
+        return tmp_path
+
+    monkeypatch.setattr("dllm_tts.hub.snapshot_download", download)
+    monkeypatch.setattr("tests.serving.shelf", lambda: Shelf("someone/learned", "cpu"))
+    with serving(Access(), tmp_path) as url:
+        reply = openai(url).audio.speech.create(model="learned", voice="alloy", input=TEXTS[0], response_format="pcm")
+    assert len(reply.content) // 2 >= 7 * 1920
 
 
 def test_an_interrupted_run_saves_its_step(run, data, tmp_path, monkeypatch):
@@ -97,8 +140,8 @@ def test_an_interrupted_run_saves_its_step(run, data, tmp_path, monkeypatch):
         return draw(self, clips, rng, step, share)
 
     monkeypatch.setattr(Lessons, "__call__", interrupting)
-    assert run("train", data, *options(), "-o", "run")[0] == 130
-    assert "from step 3 to 6" in run("train", data, *options(), "-o", "run")[2]
+    assert run("train", data, *options(), "--device", "cpu", "-o", "run")[0] == 130
+    assert "from step 3 to 6" in run("train", data, *options(), "--device", "cpu", "-o", "run")[2]
 
 
 @pytest.mark.parametrize(
@@ -122,7 +165,7 @@ def test_an_interrupted_run_saves_its_step(run, data, tmp_path, monkeypatch):
     ids=str,
 )
 def test_a_mistake_gets_one_line_and_leaves_nothing(run, data, arguments, words):
-    status, _, said = run("train", data, *arguments, "-o", "run")
+    status, _, said = run("train", data, "--device", "cpu", *arguments, "-o", "run")
     assert status == 1 and words in said and said.count("\n") == 1
     assert not os.path.exists("run")
 

@@ -21,7 +21,7 @@ def check_room(model: str, weight_bytes: int) -> None:
 
 
 @contextmanager
-def within_memory(model: str) -> Iterator[None]:
+def within_memory(model: str, advice: str = _OFFER) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
@@ -29,5 +29,5 @@ def within_memory(model: str) -> Iterator[None]:
         if isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
             words in str(error) for words in ("out of memory", "can't allocate memory")
         ):
-            raise ModelError(f"There is not enough memory for {model}; {_OFFER}.") from None
+            raise ModelError(f"There is not enough memory for {model}; {advice}.") from None
         raise

@@ -1,12 +1,19 @@
 """Shares a step's examples out among micro-batches and processes, and draws steps ahead of the trainer."""
 
 import math
+import multiprocessing
+import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+import torch
+from accelerate.utils import recursively_apply
 from torch.utils.data import DataLoader, Dataset
 
 from dllm_tts.errors import DllmTtsError, SettingError
+from dllm_tts.training.tiles import CPU_STEP
 
 Part = TypeVar("Part")
 Draw = Callable[[int], Sequence[Any]]  # one process's micro-batches for a step, which depend on nothing else
@@ -18,6 +25,7 @@ class Share(NamedTuple):
     rank: int
     processes: int
     micro_tokens: int
+    tile_step: int = CPU_STEP
 
     def divide(self, sizes: Sequence[int]) -> list[list[int]]:
         """Micro-batches of about equal tokens, as many for each process.
@@ -45,17 +53,35 @@ class _Steps(Dataset[Any]):
         self.draw = draw
 
     def __getitem__(self, step: int) -> Sequence[Any] | DllmTtsError:
+        """Tensors would each travel through shared memory of their own, which is many times slower than arrays."""
         try:
-            return self.draw(step)
+            return recursively_apply(torch.Tensor.numpy, self.draw(step))
         except DllmTtsError as error:  # raised in a worker, it would come back with a traceback for its message
             return error
 
 
 def ahead(draw: Draw, steps: range, workers: int) -> Iterator[Sequence[Any]]:
-    for drawn in DataLoader(_Steps(draw), None, sampler=steps, num_workers=workers, collate_fn=_as_it_is):
+    loader = DataLoader(
+        _Steps(draw), None, None, steps, num_workers=workers, collate_fn=_as_it_is, worker_init_fn=_apart
+    )
+    for drawn in loader:
         if isinstance(drawn, DllmTtsError):
             raise drawn
-        yield drawn
+        yield recursively_apply(torch.from_numpy, drawn, test_type=lambda x: isinstance(x, np.ndarray))
+
+
+def _apart(worker: int) -> None:
+    """A signal to the whole job must not end a worker before the trainer has saved."""
+    if hasattr(os, "setsid"):
+        os.setsid()
+    threading.Thread(target=_end_with_the_trainer, daemon=True).start()
+
+
+def _end_with_the_trainer() -> None:
+    """A killed trainer's worker would wait for ever to hand a batch over, and keep the run's lock."""
+    if trainer := multiprocessing.parent_process():
+        trainer.join()
+        os._exit(0)
 
 
 def _as_it_is(drawn: Any) -> Any:

@@ -123,7 +123,7 @@ def _complaint(fault: Mapping[str, Any]) -> str:
 def _check_effect(config: Config, codec: str, given: set[str], fine_tuning: bool) -> None:
     idle = {
         f"over the codec {codec}": _NOT_MINI if codec == "mini" else _MINI_ONLY,
-        "with --init, whose checkpoint sets it": SHAPE | {"groups", "base", "english"} if fine_tuning else set(),
+        "with --init, whose checkpoint sets it": SHAPE | {"groups", "base"} if fine_tuning else set(),
         "with a base model, which sets it": SHAPE | {"groups"} if config.base else set(),
         "when steps is set": {"epochs"} if config.steps else set(),
     }

@@ -15,6 +15,7 @@ from dllm_tts.training.task import write_files
 FORMAT, VERSION = "dllm-tts-run", 1
 STATE, RECORD, _LOCK = Path("training/state.safetensors"), Path("training/run.json"), Path("training/run.lock")
 _UNSAVED = Path("training/unsaved")  # there until the first save, so that a run killed before it may start again
+_DRAFTS = ".tmp??????"  # what safetensors leaves when it is killed, which can be many gigabytes
 _LEFT_BY_FILE_MANAGERS = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 
@@ -64,6 +65,8 @@ def claimed(folder: Path, record: dict[str, Any]) -> Iterator[None]:
     except OSError as error:
         raise OutputError(f"Cannot write {folder}: {error.strerror}.") from error
     try:
+        for draft in [*folder.glob(_DRAFTS), *(folder / STATE.parent).glob(_DRAFTS)]:
+            draft.unlink()
         if not (folder / STATE).exists():
             (folder / _UNSAVED).touch()
         write_files(

@@ -25,7 +25,6 @@ from dllm_tts.training.mini_voices import REFERENCE_FRAMES, TARGET_FRAMES, Take,
 from dllm_tts.training.objective import (
     Batch,
     Example,
-    Tape,
     collate,
     draw_mask,
     make_example,
@@ -36,6 +35,7 @@ from dllm_tts.training.objective import (
 from dllm_tts.training.shards import Data
 from dllm_tts.training.state import write_tensors
 from dllm_tts.training.task import write_files
+from dllm_tts.training.tiles import Tape
 
 _BLOCK_SIZES = {8: 0.04, 16: 0.08, 32: 0.82, 64: 0.06}
 _GUIDED_HEADS = [(1, 0, 0), (2, 0, 0), (2, 1, 1), (3, 0, 0), (4, 0, 0)]  # layer, head, tokens ahead
@@ -46,7 +46,7 @@ _UNTRAINED = "speller.safetensors", "lexicon.txt.xz", "lexicon.LICENSE"
 
 
 class Pointers(NamedTuple):
-    """Where the guided heads should look. For one line they count within its text and its noised copy."""
+    """Where the guided heads should look. `spoken` counts within the text."""
 
     frames: Tensor  # the places of the noised copy
     text: Tensor  # the places of the text, and then -1
@@ -103,7 +103,7 @@ class Lessons:
         )
         parts, batches = share.divide([len(example.ids) for example in examples]), []
         for place, part in share.own(list(enumerate(parts))):
-            lines = collate([examples[index] for index in part])
+            lines = collate([examples[index] for index in part], share.tile_step)
             own_pairs = pairs and Voices(*(field[place :: len(parts)].contiguous() for field in pairs))
             batches.append((lines, _stacked([pointers[index] for index in part], lines, total), own_pairs))
         return batches
@@ -121,7 +121,12 @@ class Lessons:
         weights /= 1 + (distance.ravel() / 5) ** 2
         spoken = np.pad(line.spoken, (0, masked.size - len(line.spoken)), mode="edge").clip(0, len(line.tokens) - 1)
         text = layout.read_first + np.arange(len(line.tokens) + 1)
-        fields = np.arange(masked.size), text, spoken, np.where(masked.ravel(), weights, np.float32(0.2))
+        fields = (
+            example.clean + np.arange(masked.size),
+            text,
+            spoken,
+            np.where(masked.ravel(), weights, np.float32(0.2)),
+        )
         return example, Pointers(*map(torch.from_numpy, fields))
 
     def _pair(self, number: int, rng: np.random.Generator) -> Take:
@@ -168,8 +173,8 @@ class MiniTask:
 def _stacked(pointers: Sequence[Pointers], batch: Batch, total_weight: float) -> Pointers:
     """The lines' pointers as places in their batch, padded alike."""
     placed = [
-        Pointers(own.frames + span.start + span.clean, own.text + span.start, own.spoken, own.weights / total_weight)
-        for own, span in zip(pointers, batch.spans, strict=True)
+        Pointers(own.frames + start, own.text + start, own.spoken, own.weights / total_weight)
+        for own, start in zip(pointers, batch.starts, strict=True)
     ]
     return Pointers(*(_pad(rows, fill) for rows, fill in zip(zip(*placed, strict=True), (0, -1, 0, 0), strict=True)))
 

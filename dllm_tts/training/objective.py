@@ -1,10 +1,7 @@
-"""Masked-diffusion training under the staircase mask.
-
-Examples lie end to end, so no layer computes padding, and attention skips most of what the mask hides.
-"""
+"""Masked-diffusion training under the staircase mask. A batch's examples lie end to end, with no padding between."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,13 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dllm_tts.diffusion.staircase import PROMPT_BLOCK, Slots, corrupt, staircase
-from dllm_tts.models.backbone import attention
+from dllm_tts.diffusion.staircase import PROMPT_BLOCK, Slots, corrupt
 from dllm_tts.runtime.cached import BlockModel
 from dllm_tts.runtime.cached import Layout as DecodingLayout
+from dllm_tts.training.tiles import CPU_STEP, Tape, Tiles, plan
 
-_TILE = 256  # queries that attend together
-_PART_STEP, _ROW_STEP = 16, 64  # lengths are rounded up, because CPU kernels are built anew for each shape
+_ROW_STEP = 64  # lengths are rounded up, because CPU kernels are built anew for each shape
 _PADDING = 10**6  # a last block, which the mask hides from every real token
 
 
@@ -38,20 +34,13 @@ class Example(NamedTuple):
     unseen: int = 0  # tokens at the start whose keys and values are zeros, as in decoding's unguided row
 
 
-class Span(NamedTuple):
-    """One example's place in a batch."""
-
-    start: int
-    clean: int
-    tiles: tuple[tuple[int, int, int], ...]  # each tile's first and last query, and how many clean keys it may see
-
-
 class Batch(NamedTuple):
     ids: Tensor
     positions: Tensor
-    blocks: Tensor
+    slots: Slots
     seen: Tensor | None  # [tokens, 1]
-    spans: tuple[Span, ...]
+    starts: tuple[int, ...]  # of the examples
+    tiles: Tiles
     rows: Tensor  # the tokens that have a masked cell
     cells: tuple[Tensor, ...]  # for each codebook, the rows where it is masked
     targets: tuple[Tensor, ...]
@@ -106,112 +95,43 @@ def normalised(examples: Sequence[Example]) -> list[Example]:
     return [example._replace(weights=example.weights / total) for example in examples]
 
 
-def collate(examples: Sequence[Example]) -> Batch:
-    padded = [_padded(example, _PART_STEP) for example in examples]
-    padded[-1] = _padded(padded[-1], _ROW_STEP, sum(len(example.ids) for example in padded[:-1]))
-    starts = np.cumsum([0, *(len(example.ids) for example in padded)]).tolist()
-    ids, positions, blocks, targets, weights = (
-        np.concatenate(column) for column in list(zip(*padded, strict=True))[:5]
+def collate(examples: Sequence[Example], tile_step: int = CPU_STEP) -> Batch:
+    *starts, end = accumulate((len(example.ids) for example in examples), initial=0)
+    tokens = end + _ROW_STEP - end % _ROW_STEP
+    places = [np.arange(len(example.ids)) for example in examples]
+    rows = [(*x[:5], own >= x.clean, own >= x.unseen) for x, own in zip(examples, places, strict=True)]
+    ids, positions, blocks, targets, weights, noised, seen = (
+        np.concatenate([*column, np.zeros_like(column[0], shape=(tokens - end, *column[0].shape[1:]))])
+        for column in zip(*rows, strict=True)
     )
-    seen = np.concatenate([np.arange(len(example.ids)) >= example.unseen for example in padded])
-    rows = np.flatnonzero(weights.any(1))
-    cells = [np.flatnonzero(column) for column in weights[rows].T]
+    blocks[end:], seen[end:] = _PADDING, True
+    masked = np.flatnonzero(weights.any(1))
+    cells = [np.flatnonzero(column) for column in weights[masked].T]
     return Batch(
         torch.from_numpy(ids),
         torch.from_numpy(positions),
-        torch.from_numpy(blocks),
+        Slots(torch.arange(tokens), torch.from_numpy(blocks), torch.from_numpy(noised)),
         None if seen.all() else torch.from_numpy(seen)[:, None],
-        tuple(Span(start, example.clean, _tiles(example)) for start, example in zip(starts, padded, strict=False)),
-        _rounded(rows),
+        tuple(starts),
+        plan([(start, x.blocks, x.clean) for start, x in zip(starts, examples, strict=True)], tokens, tile_step),
+        _rounded(masked),
         tuple(map(_rounded, cells)),
-        tuple(_rounded(targets[rows[own], codebook]) for codebook, own in enumerate(cells)),
-        tuple(_rounded(weights[rows[own], codebook]) for codebook, own in enumerate(cells)),
+        tuple(_rounded(targets[masked[own], codebook]) for codebook, own in enumerate(cells)),
+        tuple(_rounded(weights[masked[own], codebook]) for codebook, own in enumerate(cells)),
     )
-
-
-def _padded(example: Example, step: int, before: int = 0) -> Example:
-    inner = -example.clean % _PART_STEP
-    gaps = [example.clean] * inner + [len(example.ids)] * (-(before + len(example.ids) + inner) % step)
-    fills = 0, 0, _PADDING, 0, 0
-    ids, positions, blocks, targets, weights = (
-        np.insert(x, gaps, fill, 0) for x, fill in zip(example, fills, strict=False)
-    )
-    return Example(ids, positions, blocks, targets, weights, example.clean + inner, example.unseen)
 
 
 def _rounded(values: np.ndarray) -> Tensor:
-    return torch.from_numpy(np.pad(values, (0, -len(values) % _ROW_STEP if len(values) else _ROW_STEP)))
-
-
-def _tiles(example: Example) -> tuple[tuple[int, int, int], ...]:
-    """Runs of queries that never part a noised block. No query sees a clean key that is later than itself."""
-    clean, blocks = example.clean, example.blocks
-    tiles = [(first, last, last) for first, last in pairwise([*range(0, clean, _TILE), clean])]
-    firsts = [clean]
-    for first in (clean + 1 + np.flatnonzero(np.diff(blocks[clean:]))).tolist():
-        if first - firsts[-1] >= _TILE and blocks[first] != _PADDING:
-            firsts.append(first)
-    for first, last in pairwise([*firsts, len(blocks)]):
-        earlier = int(np.searchsorted(blocks[:clean], blocks[last - 1]))
-        tiles.append((first, last, earlier + -earlier % _PART_STEP))
-    return tuple(tiles)
-
-
-class Tape:
-    """The memory of a training pass. It keeps the queries and keys of `watched` layers, for auxiliary losses."""
-
-    def __init__(self, batch: Batch, dtype: torch.dtype, watched: Sequence[int] = ()) -> None:
-        self.batch, self.watched = batch, watched
-        self.kept: dict[int, tuple[Tensor, Tensor]] = {}
-        self.lengths = [span.tiles[-1][1] for span in batch.spans]
-        self.sizes = [last - first for span in batch.spans for first, last, _ in span.tiles]
-        self.masks = [torch.where(allowed, 0.0, -torch.inf).to(dtype) for allowed in self._allowed()]
-
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        if layer in self.watched:
-            self.kept[layer] = query[0], key[0]
-        if self.batch.seen is not None:
-            key, value = key * self.batch.seen, value * self.batch.seen
-        tiles = zip(query.split(self.sizes, 2), self._visible(key, 2), self._visible(value, 2), self.masks, strict=True)
-        attend = _plain_attention if query.device.type == "cpu" else attention
-        return torch.cat([attend(*tile).transpose(1, 2) for tile in tiles], 1).transpose(1, 2)
-
-    def _visible(self, x: Tensor, axis: int) -> list[Tensor]:
-        """For each tile, the tokens that it may see: the first clean ones, and its own if it is noised."""
-        return [
-            own.narrow(axis, 0, keys)
-            if first < span.clean
-            else torch.cat([own.narrow(axis, 0, keys), own.narrow(axis, first, last - first)], axis)
-            for span, own in zip(self.batch.spans, x.split(self.lengths, axis), strict=True)
-            for first, last, keys in span.tiles
-        ]
-
-    def _allowed(self) -> list[Tensor]:
-        blocks = self.batch.blocks
-        places = torch.arange(len(blocks), device=blocks.device)
-        starts = zip(self.batch.spans, places.split(self.lengths), strict=True)
-        slots = places, blocks, torch.cat([own >= span.start + span.clean for span, own in starts])
-        queries = zip(*(field.split(self.sizes) for field in slots), strict=True)
-        keys = zip(*(self._visible(field, 0) for field in slots), strict=True)
-        return [staircase(Slots(*query), Slots(*key)) for query, key in zip(queries, keys, strict=True)]
-
-
-def _plain_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
-    """On a CPU, two plain products train well over twice as fast as the fused kernel."""
-    folded = (query * query.shape[-1] ** -0.5).reshape(key.shape[1], -1, key.shape[3])
-    scores = (folded @ key[0].mT).view(-1, *mask.shape).add_(mask)
-    return (scores.softmax(-1).view(*folded.shape[:2], -1) @ value[0]).view(query.shape)
+    return torch.from_numpy(np.pad(values, (0, _ROW_STEP - len(values) % _ROW_STEP)))
 
 
 def read_both_copies(model: BlockModel, batch: Batch, watched: Sequence[int] = ()) -> tuple[Tensor, Tape]:
     """The hidden states of the batch's `rows`, `[rows, width]`."""
-    x, device = model.embed(batch.ids)[None], batch.ids.device.type
-    tape = Tape(batch, torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype, watched)
-    return model.backbone(x, model.backbone.rotation(batch.positions[None]), tape, rows=batch.rows)[0], tape
+    tape, rotation = Tape(batch.tiles, batch.slots, batch.seen, watched), model.backbone.rotation(batch.positions[None])
+    return model.backbone(model.embed(batch.ids)[None], rotation, tape, rows=batch.rows)[0], tape
 
 
 def masked_loss(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     """The weighted sum of the cross-entropies."""
-    return (
-        F.cross_entropy(logits.flatten(0, -2).float(), targets.flatten(), reduction="none") * weights.flatten()
-    ).sum()
+    losses = F.cross_entropy(logits.flatten(0, -2).float(), targets.flatten(), reduction="none")
+    return (losses * weights.flatten()).sum()

@@ -28,6 +28,7 @@ from dllm_tts.training.trained_task import TrainedTask
 from dllm_tts.training.trainer import Report, Trainer, launch
 
 _CLIPS_FOR_EACH_HELD_OUT = 25
+_LESS_MEMORY = "lower micro_tokens, or use --set shard=true on several devices"
 
 
 @dataclass
@@ -78,7 +79,7 @@ def train(
     else:
         run_folder.check_free(folder)
     accelerator = launch(device)
-    with _within_memory(), ExitStack() as stack:
+    with within_memory("training", _LESS_MEMORY), ExitStack() as stack:
         task = _task(prepared, config, folder if earlier else fetch(init) if init else None)
         accelerator.wait_for_everyone()  # so that none finds the main one's files in what was an empty folder
         if accelerator.is_main_process:
@@ -177,19 +178,6 @@ def _task(data: Data, config: Config, start: Path | None) -> Task:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(config.seed)
         return MiniTask(data, config, start) if data.codec.name == "mini" else TrainedTask(data, config, start)
-
-
-@contextmanager
-def _within_memory() -> Iterator[None]:
-    try:
-        with within_memory("training"):
-            yield
-    except ModelError as error:
-        if not isinstance(error.__context__, MemoryError | RuntimeError) or error.__cause__:
-            raise
-        raise ModelError(
-            "There is not enough memory; lower micro_tokens, or use --set shard=true on several devices."
-        ) from None
 
 
 @contextmanager

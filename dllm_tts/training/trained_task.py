@@ -64,7 +64,7 @@ class Lessons:
     def __call__(self, clips: Sequence[int], rng: np.random.Generator, step: int, share: Share) -> list[Batch]:
         examples = self.examples(clips, rng, step)
         parts = share.divide([len(example.ids) for example in examples])
-        return [collate([examples[index] for index in part]) for part in share.own(parts)]
+        return [collate([examples[index] for index in part], share.tile_step) for part in share.own(parts)]
 
     def examples(self, clips: Sequence[int], rng: np.random.Generator, step: int) -> list[Example]:
         """A clip whose text cannot be read gives its place to another of the batch."""
@@ -131,26 +131,9 @@ class TrainedTask:
 
     def __init__(self, data: Data, config: Config, start: Path | None) -> None:
         self.rates: dict[str, float] = {}
-        earlier = start and Checkpoint.read(start)
-        base = Base(config.base) if config.base and not start else None
-        if start and earlier:
-            if not earlier.codec.matches(data.codec):
-                raise ModelError(f"{start} was trained over another codec or other codebooks than the data has.")
-            reader, backbone, text_ids = earlier.reader(start), earlier.backbone, earlier.text_ids
-        elif base:
-            reader, backbone, text_ids = (
-                Reader(base.folder / "tokenizer.json", config.english),
-                base.backbone,
-                base.text_ids,
-            )
-        else:
-            backbone = BackboneConfig(config.width, config.layers, config.heads, config.hidden, groups=config.groups)
-            reader, text_ids = Reader(None, config.english), BYTES
-        self.lessons = Lessons(data, config, reader)
-        readings, self.notice = _survey(self.lessons)
-        self.checkpoint = _describe(self.lessons, backbone, text_ids, readings, earlier)
+        self.data, self.config = data, config
         self.model = Denoising(
-            self.checkpoint.load(start, torch.device("cpu"), torch.float32) if start else self._new(base)
+            self._from_checkpoint(start) if start else self._from_base() if config.base else self._new()
         )
 
     def export(self, weights: dict[str, Tensor], folder: Path) -> None:
@@ -159,15 +142,37 @@ class TrainedTask:
         files = {"tokenizer.json": tokenizer.to_str().encode()} if tokenizer else {}
         write_files(folder, files | {"config.json": self.checkpoint.model_dump_json(indent=2).encode()})
 
-    def _new(self, base: Base | None) -> TrainedModel:
-        model = self.checkpoint.model()
-        if base is None:
-            nn.init.normal_(model.text_embedding.weight, std=_EMBEDDING_SPREAD)
-            nn.init.normal_(model.code_embedding.weight, std=_EMBEDDING_SPREAD / model.codebooks**0.5)
-        else:
-            self.checkpoint.reader(base.folder)  # which refuses a tokenizer that is not the base's
-            base.fill(model)
+    def _from_checkpoint(self, folder: Path) -> TrainedModel:
+        earlier = Checkpoint.read(folder)
+        if not earlier.codec.matches(self.data.codec):
+            raise ModelError(f"{folder} was trained over another codec or other codebooks than the data has.")
+        reader = earlier.reader(folder)
+        reader.english &= self.config.english
+        self._settle(reader, earlier.backbone, earlier.text_ids, earlier)
+        return earlier.load(folder, torch.device("cpu"), torch.float32)
+
+    def _from_base(self) -> TrainedModel:
+        base = Base(self.config.base)
+        self._settle(Reader(base.folder / "tokenizer.json", self.config.english), base.backbone, base.text_ids)
+        self.checkpoint.reader(base.folder)  # which refuses a tokenizer that is too large for the model
+        base.fill(model := self.checkpoint.model())
         return model
+
+    def _new(self) -> TrainedModel:
+        config = self.config
+        backbone = BackboneConfig(config.width, config.layers, config.heads, config.hidden, groups=config.groups)
+        self._settle(Reader(None, config.english), backbone, BYTES)
+        model = self.checkpoint.model()
+        nn.init.normal_(model.text_embedding.weight, std=_EMBEDDING_SPREAD)
+        nn.init.normal_(model.code_embedding.weight, std=_EMBEDDING_SPREAD / model.codebooks**0.5)
+        return model
+
+    def _settle(
+        self, reader: Reader, backbone: BackboneConfig, text_ids: int, earlier: Checkpoint | None = None
+    ) -> None:
+        self.lessons = Lessons(self.data, self.config, reader)
+        readings, self.notice = _survey(self.lessons)
+        self.checkpoint = _describe(self.lessons, backbone, text_ids, readings, earlier)
 
 
 def _survey(lessons: Lessons) -> tuple[list[str], str]:

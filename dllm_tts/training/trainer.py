@@ -18,6 +18,7 @@ from dllm_tts.models.backbone import Layer
 from dllm_tts.training.batches import Draw, Share, ahead
 from dllm_tts.training.config import Config
 from dllm_tts.training.state import State, gathered
+from dllm_tts.training.tiles import CPU_STEP, GPU_STEP
 
 
 class Report(NamedTuple):
@@ -58,7 +59,8 @@ class Trainer:
         self, model: nn.Module, config: Config, accelerator: Accelerator, rates: Mapping[str, float] | None = None
     ) -> None:
         self.config, self.accelerator, self.device = config, accelerator, accelerator.device
-        self.share = Share(accelerator.process_index, accelerator.num_processes, config.micro_tokens)
+        tile_step = CPU_STEP if self.device.type == "cpu" else GPU_STEP
+        self.share = Share(accelerator.process_index, accelerator.num_processes, config.micro_tokens, tile_step)
         self.sharded = self.share.processes > 1 and (
             config.shard or accelerator.distributed_type == DistributedType.FSDP
         )
