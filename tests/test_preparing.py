@@ -111,10 +111,14 @@ def test_a_messy_folder_gives_its_good_clips_and_a_cause_for_each_other(tmp_path
     assert [name for name, (_, _, cause) in bad.items() if cause not in causes[f"bad/{name}.wav"]] == []
 
 
-@pytest.mark.parametrize("kind", ["wav", "aiff", "flac", "mp3", "ogg", "matroska", "mp4"])
-def test_a_clip_that_has_lost_its_end_is_refused_in_every_format(kind, recording, tmp_path):
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [(kind, {}) for kind in ("wav", "aiff", "flac", "mp3", "ogg", "matroska")]
+    + [("mp3", {"write_xing": "0"}), ("mp4", {"movflags": "faststart"})],
+)
+def test_a_clip_that_has_lost_its_end_is_refused_in_every_format(kind, options, recording, tmp_path):
     codec = {"wav": "pcm_s16le", "aiff": "pcm_s16be", "ogg": "libopus", "matroska": "libopus", "mp4": "aac"}
-    with av.open(tmp_path / "clip", "w", kind, {"movflags": "faststart"} if kind == "mp4" else {}) as container:
+    with av.open(tmp_path / "clip", "w", kind, options) as container:
         stream = container.add_stream(codec.get(kind, kind), 16_000, layout="mono")
         frame = av.AudioFrame.from_ndarray(recording[None, :48_000], "fltp", "mono")
         frame.sample_rate, frame.pts = 16_000, 0
