@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -148,7 +149,7 @@ class _Panel:
         cells, self.forced_at = np.array(forced if wide and tall else [], int).reshape(-1, 2).T
         self.spots = np.c_[block.start_s + (cells + 0.5) * block.frame_s, self.forced_at + 1]
         self.spots[cells >= frames] = np.nan
-        self.dots = axes.scatter(*self.spots.T, s=2, c="white", linewidths=0, zorder=3)
+        self.dots = axes.scatter(self.spots[:, 0], self.spots[:, 1], s=2, c="white", linewidths=0, zorder=3)
         self.artists = [self.image, *lines, self.dots]
 
     def show(self, steps: int) -> None:
@@ -201,9 +202,9 @@ def _colours(confidence: object) -> np.ndarray:
 def _draw_words(axes: "Axes", words: list[Word], start_s: float, end_s: float) -> None:
     """A word that would run into the one before it is left out. One whose place is estimated is in italics."""
     letter_s, free_s = np.ptp(axes.get_xlim()) * 0.07 / (_WIDTH - _LEFT - _RIGHT), start_s
-    for word in words:
+    for word in (word for word in words if word.end_s > start_s and word.start_s < end_s):
         middle_s, text = (word.start_s + word.end_s) / 2, _drawable(word.text[:120])
-        if word.aligned and word.end_s > start_s and word.start_s < end_s:
+        if word.aligned:
             rule_s = max(word.start_s + letter_s / 4, start_s), min(word.end_s - letter_s / 4, end_s)
             axes.plot(rule_s, (0.65, 0.65), color=_FAINT, linewidth=0.4)
         left_s = max(free_s, middle_s - letter_s * len(text) / 2)
@@ -223,10 +224,14 @@ def _draw_wave(axes: "Axes", sound: Sound, start_s: float, end_s: float) -> None
 
 def _drawable(text: str) -> str:
     """Spells in Latin letters what the font lacks."""
+    return "".join(character if ord(character) in _glyphs() else anyascii(character) for character in text)
+
+
+@cache
+def _glyphs() -> frozenset[int]:
     from matplotlib.font_manager import findfont, get_font
 
-    known = get_font(findfont("DejaVu Sans")).get_charmap()
-    return "".join(character if ord(character) in known else anyascii(character) for character in text)
+    return frozenset(get_font(findfont("DejaVu Sans")).get_charmap())
 
 
 def _save_animation(sheet: Sheet, path: Path) -> None:

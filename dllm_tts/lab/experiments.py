@@ -2,8 +2,9 @@
 
 from collections.abc import Generator, Iterable, Iterator
 from copy import copy
+from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -29,7 +30,8 @@ def preset(name: str, spec: Spec, codebooks: int) -> dict[str, object]:
     return {setting: value for setting, value in chosen.items() if setting in spec.controls}
 
 
-class Keeping(NamedTuple):
+@dataclass(frozen=True)
+class Keeping:
     """Called with a model, it gives one that starts the next speech from these cells of its first segments."""
 
     segments: list[list[int]]

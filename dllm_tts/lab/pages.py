@@ -65,7 +65,8 @@ def notebook_view(speech: "Speech") -> str:
 
 def first_guesses(speech: "Speech", slow: bool) -> dict[str, Guess]:
     """By block and steps taken. A block's last step is left out, because it is the speech itself."""
-    blocks, left_s, guesses = place_blocks(speech.trace), float(_SLOW_GUESSED_S if slow else _GUESSED_S), {}
+    blocks, left_s = place_blocks(speech.trace), float(_SLOW_GUESSED_S if slow else _GUESSED_S)
+    guesses: dict[str, Guess] = {}
     for index, block in enumerate(blocks):
         for steps, step in enumerate(block.steps[:-1], 1):
             if (left_s := left_s - block.segment.block_frames * block.frame_s) < 0 or not step.guesses:
