@@ -84,7 +84,7 @@ def build(shelf: Shelf, access: Access) -> gr.Blocks:
         model.change(choose, model, note, trigger_mode="always_last", api_visibility="private", concurrency_limit=4)
         speak.connect(token, [model, seed, listed, *controls.inputs], view, runs)
         script.connect(model, seed, listed, controls, view, runs)
-        edit.connect(model, seed, controls.inputs, view, runs)
+        edit.connect(model, seed, [listed, *controls.inputs], view, runs)
         runs.stop_on(speak.stop.click, script.stop.click)
         page.load(None, outputs=token, js=TOKEN_SCRIPT)
         token.change(voices.listing, token, voices.saved, **QUIETLY)
