@@ -88,12 +88,15 @@ class TTS(Engine):
         transcript: str | None = None,
         *,
         seed: int | None = None,
+        pronunciations: Mapping[str, str] | None = None,
         **settings: Any,
     ) -> "Edit":
         """The recording as if it said `to`, with only the words that differ changed. The file is left as it is."""
         from dllm_tts.editing.edit import edit
+        from dllm_tts.editing.filling import edit_settings
 
-        return edit(self, clip, to, transcript, choose_seed(seed), settings)
+        chosen = edit_settings(self, **settings)
+        return edit(self, clip, to, transcript, respeller(pronunciations), choose_seed(seed), chosen)
 
     def reading(self, text: str, pronunciations: Mapping[str, str] | None = None) -> str:
         """The words that `speak` would say."""

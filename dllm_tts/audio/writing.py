@@ -55,7 +55,8 @@ def write_pieces(
     blocks: Iterable[np.ndarray] = (piece[at : at + _BLOCK] for piece in pieces for at in range(0, len(piece), _BLOCK))
     if sample_rate not in _RATES.get(suffix, [sample_rate]):
         blocks, sample_rate = _resampled(blocks, sample_rate, channels), _USUAL_RATE
-    depth = depth if suffix == ".wav" else "PCM_24" if suffix == ".flac" and depth != "PCM_16" else "PCM_16"
+    # libsndfile garbles a stereo MP3 that is given as whole numbers.
+    depth = {".wav": depth, ".flac": "PCM_16" if depth == "PCM_16" else "PCM_24", ".mp3": "FLOAT"}.get(suffix, "PCM_16")
     kind = {".opus": {"format": "OGG", "subtype": "OPUS"}, ".mp3": {}}.get(suffix, {"subtype": depth})
     with replacing(path) as scratch:
         try:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from dllm_tts.cli import options
-from dllm_tts.cli.options import Device, Seed, Watermark
+from dllm_tts.cli.options import Device, Pronunciations, Seed, Watermark
 from dllm_tts.diffusion.settings import MEANINGS
 from dllm_tts.errors import TextError
 from dllm_tts.storage import check_writable
@@ -19,6 +19,7 @@ def edit(
     transcript: Annotated[str | None, typer.Option(help="What it says now; Whisper listens if this is absent.")] = None,
     to_file: Annotated[Path | None, typer.Option(help="Read the new text from this UTF-8 file.")] = None,
     transcript_file: Annotated[Path | None, typer.Option(help="Read the transcript from this UTF-8 file.")] = None,
+    pronunciations: Pronunciations = None,
     model: Annotated[
         str, typer.Option(envvar="DLLM_TTS_MODEL", help="mini, omnivoice (non-commercial), a folder or a Hub id.")
     ] = "mini",
@@ -37,15 +38,17 @@ def edit(
     if (text := _text("--to", to, to_file)) is None:
         raise TextError("Give the new text with --to or --to-file.")
     transcript = _text("--transcript", transcript, transcript_file)
+    entries = options.given_pronunciations(pronunciations)
     check_audio_path(output)
     if trace is not None:
         check_writable(trace)
-    options.check_apart([output, trace], [to_file, transcript_file])
+    options.check_apart([output, trace], [to_file, transcript_file, pronunciations])
     options.check_apart([trace], [clip])
     if model in SPECS:  # before gigabytes are downloaded
         editor(SPECS[model], model)
 
-    result = options.load(model, device, watermark).edit(clip, text, transcript, seed=seed, speed=speed, steps=steps)
+    tts = options.load(model, device, watermark)
+    result = tts.edit(clip, text, transcript, seed=seed, pronunciations=entries, speed=speed, steps=steps)
     if not (transcript or "").strip():
         typer.echo(f"The transcript, which --transcript corrects: {result.transcript}", err=True)
     result.save(output)

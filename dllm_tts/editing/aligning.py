@@ -4,9 +4,9 @@ Its grammar is the transcript, but a word may be missing, and loose phones stand
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,14 +17,15 @@ from dllm_tts.editing.words import Word
 
 SAMPLE_RATE = 16_000
 _FRAME_S = 0.01
-_LAG_S = 0.008  # from the start of a frame's window to the start of the hop at its centre
+_LAG_S = 0.013  # from the start of a frame's window to its centre
 _WINDOW_S, _UNSETTLED_S, _SHORTEST_S = 15.0, 2.0, 0.1
 _LONGEST_SEARCH_S = 300  # for the transcript, among speech that it lacks
 _FILLERS = Path(__file__).with_name("fillers.dict")
 _NEAR_WORDS, _FAR_WORDS = 100, 400
-_LOOSE_PHONE, _LOOSE_PHONE_IF_LOST, _MISSING_WORD, _RIVAL = 1e-5, 1e-3, 1e-12, 1e-3  # chances
+_LOOSE_PHONE, _LOOSE_PHONE_IF_LOST, _MISSING_WORD, _RIVAL = 1e-5, 1e-3, 1e-12, 1e-9  # chances
 _WORST_FIT = -60.0  # PocketSphinx's score for a frame, beside that of the best sound
 _ANCHOR_PHONES, _ANCHOR_PHONES_IF_LOST = 12, 18
+_SILENT_SHARE, _MARGIN_S = 0.02, 0.6
 _PEAK, _DITHER = 24_000, 8.0  # in steps of 16 bits; the model never met digital silence or an empty band
 
 Arc = tuple[int, int, float] | tuple[int, int, float, str]
@@ -57,9 +58,7 @@ def align(samples: np.ndarray, words: Sequence[Word]) -> Iterator[Place]:
         if not good:
             strays, anchor = _pick_up(samples, at_s, words, first)
             until_s, stop = (anchor[0].start_s - _LAG_S, anchor[0].index) if anchor else (total_s, len(words))
-            end_s = min(end_s, until_s)
-            yield from _follow(samples, at_s, end_s, words, range(first, min(stop, first + _NEAR_WORDS)))
-            yield from (place for place in strays if place.start_s >= end_s + _LAG_S)
+            yield from _hole(samples, at_s, until_s, words, range(first, stop), strays)
             if not (good := anchor):
                 return
         yield from good
@@ -114,6 +113,20 @@ def _pick_up(samples: np.ndarray, at_s: float, words: Sequence[Word], first: int
     return strays + [Place(-1, at_s + _LAG_S, total_s, (), 0.0)] * (at_s < total_s), []
 
 
+def _hole(
+    samples: np.ndarray, start_s: float, end_s: float, words: Sequence[Word], left: range, strays: list[Place]
+) -> list[Place]:
+    """The speech between two anchors. If they are far apart, the words `left` are looked for beside each."""
+    opening = _follow(samples, start_s, min(end_s, start_s + _WINDOW_S + _UNSETTLED_S), words, left[:_NEAR_WORDS])
+    if end_s <= start_s + _WINDOW_S + _UNSETTLED_S:
+        return opening
+    if opening := list(takewhile(lambda place: place.sure, opening)):
+        start_s, left = opening[-1].end_s - _LAG_S, range(opening[-1].index + 1, left.stop)
+    closing_s = max(start_s, end_s - _WINDOW_S) if len(left) <= _NEAR_WORDS else end_s
+    middle = [place for place in strays if start_s + _LAG_S <= place.start_s and place.end_s <= closing_s + _LAG_S]
+    return opening + middle + _follow(samples, closing_s, end_s, words, left)
+
+
 def _anchors(found: list[Place], settled_s: float, least_phones: int = _ANCHOR_PHONES) -> Iterator[slice]:
     """Runs of words that are too long, and fit too well, to be chance. A run comes again as it grows."""
     start = 0
@@ -144,7 +157,8 @@ def _search(
     samples: np.ndarray, start_s: float, end_s: float, words: Sequence[Word], arcs: list[Arc], final: int, loose: float
 ) -> list[Place]:
     """The best path. An arc names a word by its index. A decoder has state, so each search makes its own."""
-    if end_s - start_s < _SHORTEST_S:
+    sound, start_s = _trimmed(samples[round(start_s * SAMPLE_RATE) : round(end_s * SAMPLE_RATE)], start_s)
+    if len(sound) < _SHORTEST_S * SAMPLE_RATE:
         return []
     decoder = Decoder(lm=None, dict=None, fdict=str(_FILLERS), fillprob=loose, bestpath=False, topn=2, loglevel="FATAL")
     said = {}
@@ -155,7 +169,7 @@ def _search(
     decoder.add_fsg("words", decoder.create_fsg("words", 0, final, arcs))
     decoder.activate_search("words")
     decoder.start_utt()
-    decoder.process_raw(_pcm(samples[round(start_s * SAMPLE_RATE) : round(end_s * SAMPLE_RATE)]), full_utt=True)
+    decoder.process_raw(_pcm(sound), full_utt=True)
     decoder.end_utt()
     return list(_places(decoder.seg() or (), said, decoder.logmath, start_s + _LAG_S))
 
@@ -171,8 +185,17 @@ def _places(
             yield Place(index, from_s + start * _FRAME_S, from_s + end * _FRAME_S, phones, fit)
 
 
+def _trimmed(samples: np.ndarray, start_s: float) -> tuple[np.ndarray, float]:
+    """Without long silence at either end, which would skew the mean spectrum that the model takes as its zero."""
+    sizes, margin = np.abs(samples), round(_MARGIN_S * SAMPLE_RATE)
+    if not len(loud := np.flatnonzero(sizes > _SILENT_SHARE * sizes.max(initial=0))):
+        return samples[:0], start_s
+    start = max(0, int(loud[0]) - margin)
+    return samples[start : loud[-1] + margin], start_s + start / SAMPLE_RATE
+
+
 def _pcm(samples: np.ndarray) -> bytes:
-    level = _PEAK / max(float(np.abs(samples).max(initial=0)), 1e-6)
+    level = _PEAK / float(np.abs(samples).max())
     return (level * samples + np.random.default_rng(0).normal(0, _DITHER, len(samples))).astype("<i2").tobytes()
 
 
@@ -190,7 +213,7 @@ def _pronunciations(word: Word) -> list[tuple[str, ...]]:
 def _variants() -> dict[str, list[list[str]]]:
     """Every pronunciation of each word that has several."""
     entries = Path(get_model_path("en-us/cmudict-en-us.dict")).read_text(encoding="utf-8")
-    variants = defaultdict(list)
+    variants = {}
     for word, first, others in re.findall(r"^([^ (]++) (.++)((?:\n\1\(.++)++)", entries, re.MULTILINE):
-        variants[word] += [first.split(), *(line.split()[1:] for line in others.strip().splitlines())]
-    return dict(variants)
+        variants[word] = [first.split(), *(line.split()[1:] for line in others.strip().splitlines())]
+    return variants

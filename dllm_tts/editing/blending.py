@@ -11,21 +11,29 @@ _QUIET_SHARE, _FEWEST_QUIET = 0.08, 4
 _QUIET_SPREAD = 2.0  # a window with more than this times the quietest one's power holds more than the room
 _IMAGE_BINS = 9
 _KNEE, _CEILING = 0.8, 0.98
-_LEVELLINGS = 4
+_LEVELLINGS, _MOST_LEAN_LU = 4, 0.8
 
 
-def blended(made: np.ndarray, core: slice, neighbours: np.ndarray, rate: int, noise: np.ndarray) -> np.ndarray:
-    """`[samples, channels]` over `noise`, placed as its `neighbours` are, and with its `core` as loud as they are."""
-    speech, wanted = _placed(made, neighbours, rate), loudness(neighbours, rate)
+def blended(
+    made: np.ndarray, core: slice, near: np.ndarray, far: np.ndarray, rate: int, noise: np.ndarray
+) -> np.ndarray:
+    """`[samples, channels]` over `noise`, placed as the `near` speech is, and with its `core` about as loud.
+
+    A phrase trails off at its end, so the level leans towards that of the speech as `far` as the next few words.
+    """
+    speech, wanted = _placed(made, near, rate), loudness(near, rate)
+    wanted += np.clip((loudness(far, rate) - wanted) / 2, -_MOST_LEAN_LU, _MOST_LEAN_LU)
+    scale = max(1.0, float(np.abs(far).max()))  # a file of floats may go beyond one
     gain = 10 ** ((wanted - loudness(speech[core], rate)) / 20)
     for _ in range(_LEVELLINGS):  # the noise adds to the level, and rounding off peaks takes from it
-        gain *= 10 ** (np.clip(wanted - loudness(_limited(gain * speech + noise)[core], rate), -2, 2) / 20)
-    return _limited(gain * speech + noise)
+        gain *= 10 ** (np.clip(wanted - loudness(_limited(gain * speech + noise, scale)[core], rate), -2, 2) / 20)
+    return _limited(gain * speech + noise, scale)
 
 
 def room_tone(nearby: np.ndarray, length: int, rate: int, rng: np.random.Generator) -> np.ndarray:
     """The quietest moments, over and over, with new phases. The channels share those, so their image stays."""
-    spectra = _spectra(nearby, rate)
+    offset = nearby.mean(0)
+    spectra = _spectra(nearby - offset, rate)
     power = np.abs(spectra) ** 2
     totals = power.sum((1, 2))
     order = np.argsort(totals)[: max(_FEWEST_QUIET, int(_QUIET_SHARE * len(totals)))]
@@ -37,7 +45,8 @@ def room_tone(nearby: np.ndarray, length: int, rate: int, rng: np.random.Generat
     chosen = spectra[rng.choice(quiet, length // hop + 2)] * gains
     turned = chosen * np.exp(2j * np.pi * rng.random((len(chosen), 1, hop + 1)))
     windows = np.fft.irfft(turned) * np.sqrt(2) * _window(hop)  # [windows, channels, 2 * hop]
-    return (windows[:-1, :, hop:] + windows[1:, :, :hop]).transpose(0, 2, 1).reshape(-1, nearby.shape[1])[:length]
+    tone = (windows[:-1, :, hop:] + windows[1:, :, :hop]).transpose(0, 2, 1).reshape(-1, len(offset))
+    return tone[:length] + offset
 
 
 def _placed(made: np.ndarray, nearby: np.ndarray, rate: int) -> np.ndarray:
@@ -66,7 +75,7 @@ def _smooth(bins: np.ndarray) -> np.ndarray:
     return sliding_window_view(np.pad(bins, ((0, 0), (_IMAGE_BINS // 2,) * 2), "edge"), _IMAGE_BINS, axis=1).mean(2)
 
 
-def _limited(samples: np.ndarray) -> np.ndarray:
+def _limited(samples: np.ndarray, scale: float) -> np.ndarray:
     """All channels are turned down alike around a peak that would clip."""
-    peaks, room = np.maximum(np.abs(samples).max(1, keepdims=True), _KNEE), _CEILING - _KNEE
+    peaks, room = np.maximum(np.abs(samples).max(1, keepdims=True) / scale, _KNEE), _CEILING - _KNEE
     return samples * (_KNEE + room * np.tanh((peaks - _KNEE) / room)) / peaks

@@ -9,7 +9,7 @@ from dllm_tts.models.mini import MASK
 from dllm_tts.text.phones import LEVELS, PARTS, PHONE_IDS, SILENCE
 
 _LEAP_COST = 1.0  # in nats
-_SLACK_FRAMES = 1.0  # a sound that is this far from its planned time costs one nat a frame
+_SLACK_FRAMES = 0.5  # a sound that is this far from its planned time costs one nat a frame
 
 
 class Route:

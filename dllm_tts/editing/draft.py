@@ -18,14 +18,14 @@ from dllm_tts.editing.recording import Recording
 from dllm_tts.editing.result import Change, Edit
 from dllm_tts.editing.splicing import SPARE_S, Patch, patch, spliced
 from dllm_tts.editing.timeline import Timeline
-from dllm_tts.editing.words import Word, quoted, read
+from dllm_tts.editing.words import Respell, Word, quoted, read
 from dllm_tts.errors import TextError
 
-_NEIGHBOUR_S = 1.0  # of speech on each side sets the level
+_NEAR_S, _FAR_S = 1.0, 2.0  # of speech on each side, which set the level
 
 
-def new_words(text: str) -> tuple[list[Word], str]:
-    words, dropped = read(text)
+def new_words(text: str, respell: Respell) -> tuple[list[Word], str]:
+    words, dropped = read(text, respell)
     if not words:
         raise TextError("The new text has no words, so nothing would be left of the recording.")
     return words, dropped
@@ -36,10 +36,12 @@ class Draft:
 
     def __init__(self, timeline: Timeline, recording: Recording, to: str, speed: float, trusted: bool = True) -> None:
         self.timeline, self.recording = timeline, recording
-        new, dropped = new_words(to)
-        self.notes = [f"Not spoken: {' '.join(x)}" for x in [[c for c in dropped if c not in timeline.text]] if x]
+        new, dropped = new_words(to, timeline.respell)
+        dropped = " ".join(character for character in dropped if character not in timeline.text)
+        self.notes = [f"Not spoken: {dropped}"] if dropped else []
         wanted = []
-        for difference in [] if to.casefold() == timeline.text.casefold() else differences(timeline.words, new):
+        only_case = to.casefold() == timeline.text.casefold()  # capitals can change how a word is read
+        for difference in [] if only_case else differences(timeline.words, new):
             if is_already_said(recording, timeline, new, difference, trusted):
                 stays = quoted(new[max(0, difference.new.start - 1) : difference.new.stop + 1])
                 self.notes.append(f"The recording seems to say {stays} already, so it was left alone there.")
@@ -80,15 +82,16 @@ class Draft:
         made = _joined(phrases, spare)
         nearby = np.nan_to_num(recording.part(cut.start_s - NEARBY_S, cut.start_s + NEARBY_S), posinf=0, neginf=0)
         noise = room_tone(nearby, len(made), rate, rng) if rng else np.zeros(1)
-        new = blended(made, slice(spare, -spare), self._neighbours(cut), rate, noise)
-        return patch(recording, start, end, new)
+        near, far = self._neighbours(cut, _NEAR_S), self._neighbours(cut, _FAR_S)
+        return patch(recording, start, end, blended(made, slice(spare, -spare), near, far, rate, noise))
 
-    def _neighbours(self, cut: Cut) -> np.ndarray:
+    def _neighbours(self, cut: Cut, reach_s: float) -> np.ndarray:
         """The nearest speech on each side, or if none stays, what is cut."""
-        before, after = self.timeline.said(0, cut.start_s), self.timeline.said(cut.end_s, np.inf)
-        spans = [(said.end_s - _NEIGHBOUR_S, said.end_s) for said in before[-1:]]
-        spans += [(said.start_s, said.start_s + _NEIGHBOUR_S) for said in after[:1]]
-        spans = spans or [(cut.start_s, cut.start_s + NEARBY_S)]
+        before = self.timeline.said(cut.start_s - NEARBY_S, cut.start_s)
+        after = self.timeline.said(cut.end_s, cut.end_s + NEARBY_S)
+        spans = [(said.end_s - reach_s, said.end_s) for said in before[-1:]]
+        spans += [(said.start_s, said.start_s + reach_s) for said in after[:1]]
+        spans = spans or [(cut.start_s - reach_s, cut.start_s + NEARBY_S)]
         return np.nan_to_num(np.concatenate([self.recording.part(*span) for span in spans]), posinf=0, neginf=0)
 
 

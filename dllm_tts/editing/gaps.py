@@ -37,7 +37,7 @@ class Phrase(NamedTuple):
 class Gap:
     """Times count from the start of `samples`. Each phrase is made as if it alone filled the gap."""
 
-    samples: np.ndarray  # mono; the speech before, some of what is cut, and the speech after
+    parts: tuple[np.ndarray, np.ndarray]  # of the recording: the speech before with some of what is cut, and that after
     sample_rate: int
     start_s: float
     end_s: float
@@ -45,6 +45,11 @@ class Gap:
     old: list[Said]
     after: list[Said]
     phrases: list[Phrase]
+
+    @property
+    def samples(self) -> np.ndarray:
+        """Made when they are needed, so that many gaps take no memory."""
+        return levelled(mono(np.concatenate(self.parts)))
 
 
 class Editor(Protocol):
@@ -59,12 +64,12 @@ class Editor(Protocol):
 def gap(recording: Recording, timeline: Timeline, cut: Cut, speed: float) -> Gap:
     first_s, last_s = max(0.0, cut.start_s - NEARBY_S), cut.end_s + NEARBY_S
     old_end_s = min(cut.end_s, cut.start_s + NEARBY_S)
-    samples = mono(np.concatenate([recording.part(first_s, old_end_s), recording.part(cut.end_s, last_s)]))
+    parts = recording.part(first_s, old_end_s), recording.part(cut.end_s, last_s)
     before, old = (_moved(timeline.said(*x), -first_s) for x in ((first_s, cut.start_s), (cut.start_s, old_end_s)))
     after = _moved(timeline.said(cut.end_s, last_s), old_end_s - cut.end_s - first_s)
     phrases = list(_phrases(cut, pace.slowness([*before, *old, *after]) / speed))
     times = cut.start_s - first_s, old_end_s - first_s
-    return Gap(levelled(samples), recording.sample_rate, *times, before, old, after, phrases)
+    return Gap(parts, recording.sample_rate, *times, before, old, after, phrases)
 
 
 def _moved(words: list[Said], by_s: float) -> list[Said]:

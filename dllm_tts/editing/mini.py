@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _FRAME_S = 0.02
 _PAUSE = LEVELS // 2  # the code of silence
 _CONTEXT_S = 1.5
-_KNOWN_FRAMES = 14  # at least, on each side of the gap within its blocks
+_KNOWN_FRAMES = 14  # on each side of the gap within its blocks, or half as many if that saves a block
 _LARGEST_BLOCK, _PAST_BLOCK = 64, 32
 _LEAD_FRAMES, _TAIL_FRAMES = 2, 6  # of silence around a line, as in training
 _MARKS = {".": ".", "!": ".", "?": "?"}  # any other pause is a comma
@@ -100,7 +100,7 @@ def _real(words: list[Said], until_s: float, heard: np.ndarray) -> tuple[Items, 
         pauses = next_s - said.end_s >= PAUSE_S
         items += [said.word.phones, _MARKS.get(said.word.mark, ",")] if pauses else [said.word.phones]
         route = Route(said.word.phones, usual_s(said.word, pauses), len(own))
-        agreement = sum(own[:, None] // (LEVELS * size) == route.units // size for size in (1, PARTS))
+        agreement = np.sum([own[:, None] // (LEVELS * size) == route.units // size for size in (1, PARTS)], 0)
         codes += [route.follow(2.0 * agreement, whole=False) * LEVELS + own % LEVELS]
         codes += [_silence(next_s - said.end_s)] if pauses else []
     return items, np.concatenate(codes)
@@ -115,7 +115,8 @@ def _canvas(before: np.ndarray, frames: int, after: np.ndarray) -> tuple[int, in
     wanted = frames + 2 * _KNOWN_FRAMES
     blocks = -(-(wanted - _KNOWN_FRAMES) // _LARGEST_BLOCK)
     size = min(_LARGEST_BLOCK, -(-wanted // blocks))
-    lead = min(len(before), blocks * size - frames - _KNOWN_FRAMES)
+    known = blocks * size - frames
+    lead = min(len(before), known - min(_KNOWN_FRAMES, known // 2))
     cells = np.r_[before[len(before) - lead :], [MASK] * frames, after, [EOS] * wanted]
     return size, lead, cells[: blocks * size]
 

@@ -23,7 +23,7 @@ _LIGHT_WORDS = frozenset(
     """a an and are as at be been but by can could for from had has have he her him his i if in is it its me my of on or
     she that the their them there they to was we were will with would you your""".split()
 )
-_CARE = 1.1  # a synthetic word is harder to catch than a real one
+_CARE = 1.05  # a synthetic word is harder to catch than a real one
 _PACES = 0.7, 1.5
 
 

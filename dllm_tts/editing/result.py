@@ -48,7 +48,8 @@ class Edit:
     @property
     def report(self) -> list[str]:
         done = [change.describe(self.sample_rate) for change in self.changes]
-        return [*(done or ["The words are the same, so the recording is unchanged."]), *self.notes]
+        same = "Nothing was changed." if self.notes else "The words are the same, so nothing was changed."
+        return [*(done or [same]), *self.notes]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes WAV, FLAC, MP3 or Opus, as the name says, with the original's channels, rate, depth and tags."""

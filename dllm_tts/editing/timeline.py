@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from dllm_tts.editing.aligning import Place, align
 from dllm_tts.editing.recording import Recording
-from dllm_tts.editing.words import ONLY_ENGLISH, Word, lexicon, read
+from dllm_tts.editing.words import ONLY_ENGLISH, Respell, Word, lexicon, read
 from dllm_tts.errors import TextError
 
 _LEAST_FOUND, _LEAST_COVERED = 0.6, 0.55  # of the transcript's phones, and of the recording's speech
 _MOST_UNKNOWN = 0.4  # of the words of a transcript that is in English
+
+Watch = Callable[[Iterator[Place]], Iterator[Place]]
 
 
 class Said(NamedTuple):
@@ -20,18 +22,16 @@ class Said(NamedTuple):
 
 
 class Timeline:
-    def __init__(self, text: str, words: Sequence[Word], places: list[Place]) -> None:
-        self.text, self.words, self.places = text, words, places
+    def __init__(self, text: str, respell: Respell, words: Sequence[Word], places: list[Place]) -> None:
+        self.text, self.respell, self.words, self.places = text, respell, words, places
         self._found = [number for number, place in enumerate(places) if place.index >= 0]
 
     @classmethod
-    def of(
-        cls, recording: Recording, transcript: str, watch: Callable[[Iterator[Place]], Iterator[Place]] = iter
-    ) -> "Timeline":
+    def of(cls, recording: Recording, transcript: str, respell: Respell = str, watch: Watch = iter) -> "Timeline":
         """Refuses a transcript that is not the recording's. `watch` sees the work go by, and may end it."""
-        if not (words := read(transcript)[0]):
+        if not (words := read(transcript, respell)[0]):
             raise TextError("The transcript has no words.")
-        timeline = cls(transcript, words, list(watch(align(recording.speech, words))))
+        timeline = cls(transcript, respell, words, list(watch(align(recording.speech, words))))
         sure = [place for place in timeline.places if place.sure]
         found = sum(len(words[place.index].phones) for place in sure) / sum(len(word.phones) for word in words)
         covered = spoken_s(sure) / max(spoken_s(timeline.places), 1e-9)

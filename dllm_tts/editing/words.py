@@ -1,7 +1,7 @@
 """A text as the words that are said, so that two spellings of the same speech compare equal."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,8 @@ ONLY_ENGLISH = "Only English recordings can be edited"
 _BUNDLED = Path(__file__).parents[1] / "weights" / "mini"
 _MARKS = ",;:.?!"
 
+Respell = Callable[[str], str]
+
 
 class Word(NamedTuple):
     text: str  # as it is read: a number is spelled out
@@ -30,15 +32,16 @@ class Word(NamedTuple):
         return self.text.lower()
 
 
-def read(text: str) -> tuple[list[Word], str]:
+def read(text: str, respell: Respell = str) -> tuple[list[Word], str]:
     """The words, and the characters that have no reading."""
     check_length(text)
-    if not any(map(str.isalnum, text)):
-        return [], ""
+    check_length(respelled := respell(text))
     try:
-        reading = normalise(text)
+        reading = normalise(respelled)
     except TextError as error:
-        raise TextError(f"{ONLY_ENGLISH}, and “{text.strip()[:40]}” is not all English words.") from error
+        if foreign := re.search("“.+”", str(error)):  # its advice is about speaking
+            raise TextError(f"{ONLY_ENGLISH}, and the text has {foreign[0]}.") from error
+        return [], ""
     parted = re.sub(r"(?<=[A-Za-z]{2})-(?=[A-Za-z]{2})", " ", reading.text)
     spoken = (pair for sentence in sentences(parted) for pair in lexicon().pronounce(sentence))
     words = [Word(word.rstrip(_MARKS), tuple(phones), word[-1] * (word[-1] in _MARKS)) for word, phones in spoken]

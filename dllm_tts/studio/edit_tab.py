@@ -13,7 +13,7 @@ from dllm_tts.studio.shelf import Shelf
 from dllm_tts.studio.speaker import Speaker
 from dllm_tts.voices import examples
 
-EXAMPLE, EXAMPLE_CHANGE = "alder", ("buildings", "old library")
+EXAMPLE, EXAMPLE_CHANGE = "alder", ("rubble", "bricks")
 _NO_RECORDING = "There is no recording yet: upload one or record one."
 
 
@@ -66,6 +66,7 @@ class EditTab:
             )
 
     def connect(self, model: gr.Radio, seed: gr.Textbox, controls: list[Any], view: gr.HTML, runs: Runs) -> None:
+        """`controls` are the pronunciations and then the settings."""
         clip, heard, texts = self.clip, self.heard, [self.transcript, self.text]
 
         def call(name: str) -> str:
@@ -93,6 +94,7 @@ class EditTab:
 
         with plainly("No transcript"), admitted():
             work = Work(self.shelf.get(model), self.speaker, run, uploaded(clip, _NO_RECORDING))
+            gr.Info("Whisper is writing it down, unless you type it first.", title="Transcript", duration=5)
             for _ in work.hear():
                 yield gr.skip()  # Gradio can end the work here, if the visitor has left
         yield gr.skip() if run.over else _heard(upload, work.transcript)
@@ -108,6 +110,7 @@ class EditTab:
         heard: str,
         model: str,
         seed: str | None,
+        listed: str | None,
         *values: Any,
     ) -> Iterator[tuple[Any, ...]]:
         """Yields values for the live view, the words that were heard, the two players and the download button."""
@@ -118,15 +121,16 @@ class EditTab:
             tts = self.shelf.get(model)
             chosen_seed, settings = chosen(tts, seed, values)
             work = Work(tts, self.speaker, run, uploaded(clip, _NO_RECORDING), (transcript or "").strip())
-            trusted = bool(work.transcript) and heard != _heard(upload, work.transcript)
+            earlier = json.loads(heard)
+            trusted = work.transcript not in ("", earlier["words"] if earlier.get("upload") == upload else "")
             if not work.transcript:
                 for _ in work.hear():
                     yield gr.skip(), *rest
                 if run.over:
                     return
-                yield gr.skip(), _heard(upload, work.transcript), *rest[1:]
+                yield gr.skip(), _heard(upload, work.transcript, number), *rest[1:]
                 text = text or work.transcript
-            for update in work.edit(text or "", trusted, chosen_seed, settings):
+            for update in work.edit(text or "", listed or "", trusted, chosen_seed, settings):
                 yield update, *rest
             if (edit := work.result) is None:
                 return
@@ -137,5 +141,6 @@ class EditTab:
         yield done, gr.skip(), *played, gr.update(value=saved, interactive=True)
 
 
-def _heard(upload: int, words: str) -> str:
-    return json.dumps({"upload": upload, "words": words})
+def _heard(upload: int, words: str, run: int = 0) -> str:
+    """The run makes it differ from the last, since the page acts only on a change."""
+    return json.dumps({"upload": upload, "words": words, "run": run})

@@ -14,6 +14,7 @@ from dllm_tts.editing.gaps import NEARBY_S
 from dllm_tts.editing.recording import Recording
 from dllm_tts.editing.result import Edit
 from dllm_tts.editing.timeline import Timeline
+from dllm_tts.editing.words import Respell
 from dllm_tts.errors import TextError
 from dllm_tts.pipeline import choose_seed
 from dllm_tts.studio.admission import ADMISSION, Admission
@@ -22,6 +23,7 @@ from dllm_tts.studio.feed import messages
 from dllm_tts.studio.housekeeping import HOUSEKEEPER
 from dllm_tts.studio.runs import Run
 from dllm_tts.studio.speaker import Speaker
+from dllm_tts.text.pronunciations import parse, respeller
 
 MOST_NEW_WORDS, MOST_PLACES = 1000, 100
 _EDITORS = Admission(4)  # each holds a whole recording in memory
@@ -55,9 +57,9 @@ class Work:
                 self.transcript = f"{self.transcript} {passage}".strip()
                 yield
 
-    def edit(self, text: str, trusted: bool, seed: int, settings: Settings) -> Iterator[str]:
+    def edit(self, text: str, listed: str, trusted: bool, seed: int, settings: Settings) -> Iterator[str]:
         """Messages for the live view. Unless the run is ended, there is a result after the last."""
-        if (draft := self._draft(text, trusted, settings)) is None:
+        if (draft := self._draft(text, respeller(parse(listed)), trusted, settings)) is None:
             return
         tts, seen = self.tts, list[Event]()
         seconds = _PHRASE_S_PER_STEP * settings.steps * sum(len(gap.phrases) for gap in draft.gaps)
@@ -76,10 +78,10 @@ class Work:
             HOUSEKEEPER.make_room(self.recording.samples.nbytes)
             self.result = draft.finish(seen, seed, editor(tts.spec, tts.name).keeps_noise)
 
-    def _draft(self, text: str, trusted: bool, settings: Settings) -> Draft | None:
-        new_words(text)
+    def _draft(self, text: str, respell: Respell, trusted: bool, settings: Settings) -> Draft | None:
+        new_words(text, respell)
         try:
-            timeline = Timeline.of(self.recording, self.transcript, self.run.until_over)
+            timeline = Timeline.of(self.recording, self.transcript, respell, self.run.until_over)
         except TextError:
             if self.run.over:  # what was aligned until then does not match the whole
                 return None
