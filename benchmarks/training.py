@@ -1,6 +1,7 @@
 """Times a training step beside the plain implementation's, each in its own process, and measures their memory.
 
-`python -m benchmarks.training [--layers N] [--clips N] [--seconds LOW HIGH] [--device cuda]`
+`python -m benchmarks.training [--layers N] [--clips N] [--passes N] [--seconds LOW HIGH] [--device cuda]`
+needs 20 GB of memory at full depth.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,6 +22,7 @@ from benchmarks.plain import Plain, padded, write_qwen
 from dllm_tts.codecs.pretrained import CodecInfo
 from dllm_tts.training.batches import Share
 from dllm_tts.training.config import configure
+from dllm_tts.training.objective import collate
 from dllm_tts.training.run import Steps
 from dllm_tts.training.shards import Clip, Data, shard_path, write_index, write_shard
 from dllm_tts.training.trained_task import TrainedTask
@@ -53,19 +56,21 @@ def peak_bytes(device: str = "cpu") -> int:
 
 
 def measure(root: Path, options: argparse.Namespace, plain: bool) -> str:
-    """Both take the same examples, weights, precision and optimiser, through the same loop. The first step warms up."""
+    """Both take the same passes, weights, precision and optimiser, through the same loop. The first step warms up."""
     torch.manual_seed(0)
     given = {"base": str(root / "qwen"), "batch_size": options.clips, "steps": 100, "workers": 0}
     data, config = Data(root / "data"), configure("paper", "xcodec2", given)
     task = TrainedTask(data, config, None)
     trainer = Trainer(Plain(root / "qwen", task.model.model) if plain else task.model, config, launch(options.device))
 
-    def whole(step: int) -> list[list[torch.Tensor]]:
+    def draw(step: int) -> list[Any]:
         clips = data.draw(0, step * options.clips, options.clips)
-        return [padded(task.lessons.examples(clips, np.random.default_rng([0, step]), step))]
+        examples = task.lessons.examples(clips, np.random.default_rng([0, step]), step)
+        parts = [examples[first :: options.passes] for first in range(options.passes)]
+        return [padded(part) if plain else collate(part, trainer.share.tile_step) for part in parts]
 
     reports, processor_s = [], []
-    for report in trainer.run(whole if plain else Steps(data, task.lessons, config, trainer.share), 1 + options.steps):
+    for report in trainer.run(draw, 1 + options.steps):
         reports.append(report)
         processor_s.append(time.process_time())
     step_s = statistics.mean(report.elapsed_s for report in reports[1:])
@@ -91,9 +96,10 @@ def loading(folder: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--layers", type=int, default=24)
-    parser.add_argument("--clips", type=int, default=4)
+    parser.add_argument("--clips", type=int, default=2)
+    parser.add_argument("--passes", type=int, default=2, help="With one for each clip, nothing is padded.")
     parser.add_argument("--steps", type=int, default=2)
-    parser.add_argument("--seconds", type=float, nargs=2, default=(3, 17))
+    parser.add_argument("--seconds", type=float, nargs=2, default=(10, 10))
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--corpora", type=int, nargs="*", help="Measure loading instead, from this many clips.")
     options, spawn = parser.parse_args(), multiprocessing.get_context("spawn")

@@ -160,6 +160,7 @@ def test_an_interrupted_run_saves_its_step(run, data, tmp_path, monkeypatch):
         (["--preset", "huge"], "no preset"),
         (["--preset", "mini"], "--codec mini"),
         (["--preset", "tiny", "--init", "mini"], "checkpoint's codec is mini"),
+        (["--preset", "tiny", "--init", "omnivoice"], "is neither"),
         (["--device", "abacus"], "abacus"),
     ],
     ids=str,

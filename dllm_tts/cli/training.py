@@ -33,13 +33,15 @@ def train(
         import tensorboard  # noqa: F401
     except ImportError as error:
         raise ModelError(f"Training needs {error.name}: install this package's “train” extra.") from error
+    from dllm_tts.catalogue import SPECS
     from dllm_tts.training import run
 
     finished = run.train(data, output, preset, init=init, max_steps=max_steps, device=device, settings=settings)
     processes = accelerate.PartialState()
     processes.destroy_process_group()
     if processes.is_main_process:
-        done = f"Saved in {output}, which --model and dllm_tts.load now take."
+        model = f"./{output}" if str(output) in SPECS else output
+        done = f"Saved in {model}, which --model and dllm_tts.load now take."
         typer.echo(done if finished else f"Stopped, and saved in {output}; the same command goes on from there.")
     if not finished:
         raise typer.Exit(_STOPPED)

@@ -21,7 +21,7 @@ class Reader:
     def __init__(self, tokenizer: Path | None, english: bool) -> None:
         self.english = english
         try:
-            self.tokenizer = tokenizer and Tokenizer.from_file(str(tokenizer))
+            self.tokenizer = Tokenizer.from_file(str(tokenizer)) if tokenizer else None
         except Exception as error:  # the library raises nothing narrower
             raise ModelError(f"{tokenizer} is missing or damaged ({error}).") from error
 

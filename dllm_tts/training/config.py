@@ -12,7 +12,9 @@ from dllm_tts.errors import SettingError
 from dllm_tts.text.files import read_text
 
 PRESETS = ("tiny", "mini", "paper", "realtime")
-_Count, _Amount, _Share = Annotated[int, Field(ge=1)], Annotated[int, Field(ge=0)], Annotated[float, Field(ge=0, le=1)]
+_Count = Annotated[int, Field(ge=1)]
+_Amount = Annotated[int, Field(ge=0)]
+_Share = Annotated[float, Field(ge=0, le=1)]
 _MOST_FILE_CHARACTERS = 100_000
 
 # These change how the work is done or reported, so a run may go on with other values.
@@ -42,7 +44,7 @@ class Config(BaseModel):
     average: float = Field(0.999, ge=0, lt=1)
     seed: int = Field(0, ge=0, lt=2**32)
 
-    micro_tokens: _Count = 16_384
+    micro_tokens: _Amount = 0  # zero leaves it to the model's size and the device
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     shard: bool = False
     workers: int = Field(2, ge=0, le=64)

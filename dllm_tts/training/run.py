@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from dllm_tts.catalogue import RELEASES
 from dllm_tts.compute.memory import within_memory
 from dllm_tts.errors import ModelError, SettingError
 from dllm_tts.loading import checkpoint_codec, fetch
@@ -65,22 +66,19 @@ def train(
 
     `max_steps` stops a run without changing its schedule, unless it is past the schedule's end.
     """
-    folder, prepared = Path(output).expanduser(), Data(data)
+    folder, prepared, init = Path(output).expanduser(), Data(data), init or None
     preset = preset or _usual_preset(prepared, init)
     config = configure(preset, prepared.codec.name, settings or {}, init is not None)
     prepared = Data(data, min(config.held_out, len(prepared) // _CLIPS_FOR_EACH_HELD_OUT))
     config = _with_length(config, len(prepared) - len(prepared.held_out), max_steps)
-    origin = init and (
-        os.path.realpath(os.path.expanduser(init)) if os.path.isdir(os.path.expanduser(init)) else str(init)
-    )
-    record = {"preset": preset, "init": origin, "data": prepared.identity, "config": config.model_dump()}
+    record = {"preset": preset, "init": _origin(init), "data": prepared.identity, "config": config.model_dump()}
     if earlier := run_folder.recorded(folder):
         run_folder.check_same(folder, earlier, record)
     else:
         run_folder.check_free(folder)
     accelerator = launch(device)
     with within_memory("training", _LESS_MEMORY), ExitStack() as stack:
-        task = _task(prepared, config, folder if earlier else fetch(init) if init else None)
+        task = _task(prepared, config, folder if earlier else _start(init) if init else None)
         accelerator.wait_for_everyone()  # so that none finds the main one's files in what was an empty folder
         if accelerator.is_main_process:
             stack.enter_context(run_folder.claimed(folder, record))
@@ -168,6 +166,20 @@ def _with_length(config: Config, clips: int, max_steps: int | None) -> Config:
     if config.bidirectional_steps >= steps:
         raise SettingError(f"The bidirectional_steps must be fewer than the run's {steps}, since it decodes in blocks.")
     return config.model_copy(update={"steps": steps})
+
+
+def _origin(init: str | os.PathLike[str] | None) -> str | None:
+    """The same for any way to write a folder's path."""
+    if init is None:
+        return None
+    return str(path.resolve()) if init != "mini" and (path := Path(init).expanduser()).is_dir() else str(init)
+
+
+def _start(init: str | os.PathLike[str]) -> Path:
+    released = any(init in (name, release.repository) for name, release in RELEASES.items())
+    if released or not ((folder := fetch(init)) / "config.json").is_file():
+        raise ModelError(f"--init takes mini or a checkpoint from “dllm-tts train”, and “{init}” is neither.")
+    return folder
 
 
 def _task(data: Data, config: Config, start: Path | None) -> Task:

@@ -41,7 +41,7 @@ class State:
         self.owners = {name: owners[id(weight)] for name, weight in weights.items()}
 
     def save(self, path: Path, main: bool) -> None:
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for name, weight in self.weights.items():
             moments = self.owners[name].state[weight]
             tensors |= {f"model/{name}": weight, f"average/{name}": self.average[name]}

@@ -18,10 +18,14 @@ class Lessons(Protocol):
 
 
 class Task(Protocol):
-    model: nn.Module
-    lessons: Lessons
-    rates: Mapping[str, float]
+    rates: dict[str, float]  # for the model's children that have their own learning rate
     notice: str  # what the user should know before it starts
+
+    @property
+    def model(self) -> nn.Module: ...
+
+    @property
+    def lessons(self) -> Lessons: ...
 
     def export(self, weights: dict[str, Tensor], folder: Path) -> None:
         """Writes a checkpoint that loads as a model, with `config.json` last."""

@@ -13,6 +13,7 @@ from dllm_tts.diffusion.staircase import Slots, staircase
 
 CPU_STEP, GPU_STEP = 32, 256  # a CPU pays for padding, and a GPU for each call
 _TILE = 256  # queries that attend together
+_QUERIES, _KEYS = 1, 2  # their places in a shape
 
 
 class Tiles(NamedTuple):
@@ -45,7 +46,7 @@ def _cut(blocks: np.ndarray, clean: int) -> Iterator[tuple[np.ndarray, np.ndarra
     for first in range(0, clean, _TILE):
         last = min(first + _TILE, clean)
         yield places[first:last], places[:last]
-    block_size = np.count_nonzero(blocks[clean:] == blocks[-1])
+    block_size = int(np.count_nonzero(blocks[clean:] == blocks[-1]))
     size = max(1, _TILE // block_size) * block_size
     for first in range(clean, len(blocks), size):
         own = places[first : first + size]
@@ -62,7 +63,7 @@ class Tape:
         self.tiles, self.seen, self.watched = tiles, seen, watched
         self.kept: dict[int, tuple[Tensor, Tensor]] = {}
         self.masks: list[Tensor] = []
-        queries, keys = (zip(*(self._tiled(field, side) for field in slots), strict=True) for side in (1, 2))
+        queries, keys = (zip(*(self._tiled(field, side) for field in slots), strict=True) for side in (_QUERIES, _KEYS))
         self.allowed = [staircase(Slots(*query), Slots(*key)) for query, key in zip(queries, keys, strict=True)]
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -73,14 +74,17 @@ class Tape:
         if not self.masks:
             groups = query.shape[1] // key.shape[1]
             self.masks = [torch.where(x, 0.0, -torch.inf).to(query.dtype).repeat(1, groups, 1) for x in self.allowed]
-        sides = (self._tiled(x[0].transpose(0, 1), side) for x, side in ((query, 1), (key, 2), (value, 2)))
+        sides = (
+            self._tiled(x[0].transpose(0, 1), side) for x, side in ((query, _QUERIES), (key, _KEYS), (value, _KEYS))
+        )
         mixed = torch.cat([_attention(*group).flatten(0, 1) for group in zip(*sides, self.masks, strict=True)])
         return mixed.index_select(0, self.tiles.order).transpose(0, 1)[None]
 
     def _tiled(self, x: Tensor, side: int) -> list[Tensor]:
-        """From `[tokens, ...]`, the queries (side 1) or keys (side 2) of each shape, `[tiles, tokens, ...]`."""
+        """From `[tokens, ...]`, the queries or the keys of each shape, `[tiles, tokens, ...]`."""
         shapes = [(shape[0], shape[side]) for shape in self.tiles.shapes]
-        parts = x.index_select(0, self.tiles[side]).split([tiles * size for tiles, size in shapes])
+        places = self.tiles.queries if side == _QUERIES else self.tiles.keys
+        parts = x.index_select(0, places).split([tiles * size for tiles, size in shapes])
         return [part.unflatten(0, shape) for part, shape in zip(parts, shapes, strict=True)]
 
 

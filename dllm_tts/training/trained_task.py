@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -196,7 +197,7 @@ def _describe(
 ) -> Checkpoint:
     """A fine-tuned model keeps what its start could do."""
     config, data = lessons.config, lessons.data
-    learned = {
+    learned: dict[str, Any] = {
         "transcripts": 0 < data.speakers < len(data),
         "guided": config.unguided_share > 0,
         "line_characters": max(_LEAST_LINE_CHARACTERS, *map(len, readings)),

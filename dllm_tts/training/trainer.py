@@ -13,12 +13,16 @@ from accelerate import Accelerator, DistributedDataParallelKwargs, DistributedTy
 from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
+from dllm_tts.compute.memory import check_room
 from dllm_tts.errors import SettingError
 from dllm_tts.models.backbone import Layer
 from dllm_tts.training.batches import Draw, Share, ahead
 from dllm_tts.training.config import Config
 from dllm_tts.training.state import State, gathered
 from dllm_tts.training.tiles import CPU_STEP, GPU_STEP
+
+_BYTES_FOR_EACH_WEIGHT = 16  # its gradient, two moments and its average
+_FEW_TOKENS, _MANY_TOKENS, _LARGE = 1024, 16_384, 10**8
 
 
 class Report(NamedTuple):
@@ -34,7 +38,7 @@ def launch(device: str | None = None) -> Accelerator:
     """Joins the processes that `accelerate launch` or `torchrun` started, if there are any."""
     if device not in (None, "cpu", "cuda") or (device == "cuda" and not torch.cuda.is_available()):
         raise SettingError(f"The device “{device}” is not available for training; “cpu” always is.")
-    ddp = DistributedDataParallelKwargs(gradient_as_bucket_view=True, broadcast_buffers=False)
+    ddp = DistributedDataParallelKwargs(gradient_as_bucket_view=True)
     return Accelerator(
         cpu=device == "cpu" or not torch.cuda.is_available(), mixed_precision="no", kwargs_handlers=[ddp]
     )
@@ -59,8 +63,13 @@ class Trainer:
         self, model: nn.Module, config: Config, accelerator: Accelerator, rates: Mapping[str, float] | None = None
     ) -> None:
         self.config, self.accelerator, self.device = config, accelerator, accelerator.device
-        tile_step = CPU_STEP if self.device.type == "cpu" else GPU_STEP
-        self.share = Share(accelerator.process_index, accelerator.num_processes, config.micro_tokens, tile_step)
+        on_cpu, size = self.device.type == "cpu", sum(weight.numel() for weight in model.parameters())
+        if on_cpu:  # where running out ends the process, with no error to catch
+            check_room("Training", _BYTES_FOR_EACH_WEIGHT * size // (accelerator.num_processes if config.shard else 1))
+        micro_tokens = config.micro_tokens or (_FEW_TOKENS if on_cpu and size > _LARGE else _MANY_TOKENS)
+        self.share = Share(
+            accelerator.process_index, accelerator.num_processes, micro_tokens, CPU_STEP if on_cpu else GPU_STEP
+        )
         self.sharded = self.share.processes > 1 and (
             config.shard or accelerator.distributed_type == DistributedType.FSDP
         )
@@ -98,7 +107,7 @@ class Trainer:
                 with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
                     losses = self.model(send_to_device(batch, self.device))
                 if torch.is_grad_enabled():  # processes average their gradients, and these shares must add up
-                    (self.share.processes * sum(losses.values())).backward()
+                    (self.share.processes * torch.stack(list(losses.values())).sum()).backward()
             for name, loss in losses.items():
                 totals[name] += loss.detach()
         return dict(
