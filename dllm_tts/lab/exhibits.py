@@ -31,7 +31,7 @@ def exhibit(speech: "Speech", longest_s: float = LONGEST_S) -> dict[str, Any]:
         "words": place_words(blocks),
         "totals": plain(speech.trace.totals) if finished else None,
         "sound": packed(audio, speech.sample_rate) if len(audio) else None,
-        "note": f"Only the first {longest_s / 60:g} minutes are shown." if cut else "",
+        "note": " ".join([f"Only the first {longest_s / 60:g} minutes are shown."] * cut + speech.trace.warnings[:3]),
     }
 
 
