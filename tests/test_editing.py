@@ -179,6 +179,13 @@ def test_words_are_added_beside_the_speech_however_long_the_silence_and_whatever
     assert np.median(result.audio[result.changes[0].span]) == pytest.approx(0.002, abs=5e-4)
 
 
+def test_a_recording_that_is_cut_close_to_its_words_is_edited_at_both_ends(tts, recording, tmp_path):
+    soundfile.write(source := tmp_path / "tight.wav", tight := recording[6_800:113_600], RATE)
+    result = tts.edit(source, f"Well, {TEXT.replace('buildings', 'car')}", TEXT)
+    assert is_untouched(tight, result.audio, result.changes)
+    assert [(x.span.stop - x.span.start) / RATE for x in result.changes] == pytest.approx([0.55, 0.5], abs=0.25)
+
+
 def test_a_new_pause_has_the_rooms_noise(tts, recording, tmp_path):
     noise = np.random.default_rng(0).normal(0, recording.std() / 10, len(recording) + RATE)
     soundfile.write(source := tmp_path / "noisy.wav", np.pad(recording, RATE // 2) + noise, RATE)

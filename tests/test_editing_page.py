@@ -56,6 +56,8 @@ def test_an_upload_is_transcribed_and_edited_at_its_own_rate_and_a_wrong_transcr
     expect(page.locator("#view .status")).to_contain_text("Deleted “sandwiches and”")
     samples, rate = download(page)
     assert rate == 48_000 and np.array_equal(samples[:rate], soundfile.read(clip, dtype="float32")[0][:rate])
+    text.fill("")
     transcript.fill(examples()["cedar"].transcript)
+    expect(text).to_have_value(examples()["cedar"].transcript)
     press(page, "Edit the recording")
     expect(page.get_by_text("The transcript does not match “mine.wav”")).to_be_visible()

@@ -64,6 +64,7 @@ def _placed(made: np.ndarray, nearby: np.ndarray, rate: int) -> np.ndarray:
 def _spectra(samples: np.ndarray, rate: int) -> np.ndarray:
     """`[windows, channels, bins]`"""
     hop = round(_HOP_S * rate)
+    samples = np.pad(samples, ((0, max(0, 2 * hop - len(samples))), (0, 0)))
     return np.fft.rfft(sliding_window_view(samples, 2 * hop, axis=0)[::hop] * _window(hop))
 
 

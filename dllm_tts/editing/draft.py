@@ -86,12 +86,16 @@ class Draft:
         return patch(recording, start, end, blended(made, slice(spare, -spare), near, far, rate, noise))
 
     def _neighbours(self, cut: Cut, reach_s: float) -> np.ndarray:
-        """The nearest speech on each side, or if none stays, what is cut."""
-        before = self.timeline.said(cut.start_s - NEARBY_S, cut.start_s)
-        after = self.timeline.said(cut.end_s, cut.end_s + NEARBY_S)
-        spans = [(said.end_s - reach_s, said.end_s) for said in before[-1:]]
-        spans += [(said.start_s, said.start_s + reach_s) for said in after[:1]]
-        spans = spans or [(cut.start_s - reach_s, cut.start_s + NEARBY_S)]
+        """The sound on each side; across long pauses, the nearest speech; or if none stays, what is cut."""
+        before = self.timeline.said(cut.start_s - NEARBY_S, cut.start_s)[-1:]
+        after = self.timeline.said(cut.end_s, cut.end_s + NEARBY_S)[:1]
+        pauses_s = [cut.start_s - said.end_s for said in before] + [said.start_s - cut.end_s for said in after]
+        if not pauses_s:
+            spans = [(cut.start_s - reach_s, cut.start_s + NEARBY_S)]
+        elif min(pauses_s) < _NEAR_S / 2:
+            spans = [(cut.start_s - reach_s, cut.start_s), (cut.end_s, cut.end_s + reach_s)]
+        else:
+            spans = [(x.end_s - reach_s, x.end_s) for x in before] + [(x.start_s, x.start_s + reach_s) for x in after]
         return np.nan_to_num(np.concatenate([self.recording.part(*span) for span in spans]), posinf=0, neginf=0)
 
 

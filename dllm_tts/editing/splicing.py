@@ -10,6 +10,7 @@ from dllm_tts.editing.recording import Recording
 FADE_S = 0.01  # on each side of a join
 SHIFT_S = 0.005  # how far a join may move to meet a like part of the wave
 SPARE_S = FADE_S + SHIFT_S + 0.001  # of new speech beyond each of its ends
+_REACH_S, _MOST_SMOOTHINGS = 0.08, 200
 
 
 class Patch(NamedTuple):
@@ -34,7 +35,9 @@ def patch(recording: Recording, start: int, end: int, new: np.ndarray | None) ->
         new = new[_likest(leaving, new[:slack]) : len(new) - 2 * shift + _likest(coming, new[-slack:])]
         middle = new[2 * fade : -2 * fade]
         samples = np.concatenate([_faded(leaving, new[: 2 * fade]), middle, _faded(new[-2 * fade :], coming)])
-    return Patch(max(0, start - fade), min(end + fade, len(recording.samples)), samples.astype(recording.samples.dtype))
+    start, end = start - fade, end + fade
+    samples = _softened(recording, start, end, samples, 2 * fade).astype(recording.samples.dtype)
+    return Patch(max(0, start), min(end, len(recording.samples)), samples)
 
 
 def spliced(recording: Recording, patches: Sequence[Patch]) -> Iterator[np.ndarray]:
@@ -45,10 +48,33 @@ def spliced(recording: Recording, patches: Sequence[Patch]) -> Iterator[np.ndarr
     yield recording.samples[done:]
 
 
+def _softened(recording: Recording, start: int, end: int, samples: np.ndarray, fade: int) -> np.ndarray:
+    reach = round(_REACH_S * recording.sample_rate)
+    whole = np.concatenate([_around(recording, start - reach, start), samples, _around(recording, end, end + reach)])
+    for at in (0, len(samples) - fade):
+        _soften(whole[at : at + fade + 2 * reach], reach)
+    return whole[reach:-reach]
+
+
+def _soften(samples: np.ndarray, reach: int) -> None:
+    """Smooths a cross-fade, in place, while it is sharper than the `reach` on each side.
+
+    It may hold a scrap of a hiss or a burst from the word that was cut, which alone would be heard as a tick.
+    """
+    usual = max(np.abs(np.diff(side, 2, axis=0)).max() for side in (samples[:reach], samples[-reach:]))
+    fade = samples[reach - 1 : 1 - reach]
+    weights = np.sin(np.linspace(0, np.pi, len(fade)))[1:-1, None] / 4
+    for _ in range(_MOST_SMOOTHINGS):
+        if np.abs(bends := np.diff(fade, 2, axis=0)).max() <= usual:
+            return
+        fade[1:-1] += weights * bends
+
+
 def _around(recording: Recording, start: int, end: int) -> np.ndarray:
     """With silence beyond the recording's ends."""
-    inside = np.nan_to_num(recording.samples[max(0, start) : end], posinf=0, neginf=0)
-    return np.pad(inside, ((max(0, -start), max(0, end - len(recording.samples))), (0, 0)))
+    places = np.arange(start, end)
+    inside = (places >= 0) & (places < len(recording.samples))
+    return np.nan_to_num(recording.samples.take(places, 0, mode="clip"), posinf=0, neginf=0) * inside[:, None]
 
 
 def _likest(wave: np.ndarray, region: np.ndarray) -> int:

@@ -51,6 +51,7 @@ class EditTab:
         # Words that the person did not type, which go with their recording.
         self.heard = gr.Textbox(json.dumps({"words": example.transcript}), visible=False)
         self.uploads = gr.Number(0, precision=0, visible=False)  # so that a late transcript cannot go to a later one
+        gr.HTML(js_on_load=static("edit.js"), elem_id="edit-script")
         with gr.Row(elem_classes="bar"):
             self.edit = gr.Button("Edit the recording", variant="primary", scale=3, min_width=120)
             self.stop = gr.Button("Stop", scale=1, min_width=80)
@@ -68,16 +69,12 @@ class EditTab:
     def connect(self, model: gr.Radio, seed: gr.Textbox, controls: list[Any], view: gr.HTML, runs: Runs) -> None:
         """`controls` are the pronunciations and then the settings."""
         clip, heard, texts = self.clip, self.heard, [self.transcript, self.text]
-
-        def call(name: str) -> str:
-            return f"(...values) => ({static('edit.js')}).{name}(...values)"
-
+        forget, fill = (f"(...values) => window.dllmEdit.{name}(...values)" for name in ("forget", "fill"))
         changes = [clip.upload, clip.stop_recording, clip.clear]
-        gr.on(changes, None, [heard, self.uploads, *texts], [self.uploads, *texts], js=call("forget"))
+        gr.on(changes, None, [heard, self.uploads, *texts], [self.uploads, *texts], js=forget)
         listening = [self.uploads, clip, self.transcript, model]
         self.uploads.change(self._hear, listening, heard, trigger_mode="multiple", **QUIETLY)
-        heard.change(None, [heard, self.uploads, *texts], texts, js=call("fill"))
-        self.transcript.blur(None, texts, self.text, js=call("copy"))
+        heard.change(None, [heard, self.uploads, *texts], texts, js=fill)
         inputs = [self.uploads, clip, *texts, heard, model, seed, *controls]
         outputs = [view, heard, self.before, self.after, self.download]
         runs.on(self.edit.click, self._edit, inputs, outputs, failure="Nothing was edited.")
@@ -121,8 +118,7 @@ class EditTab:
             tts = self.shelf.get(model)
             chosen_seed, settings = chosen(tts, seed, values)
             work = Work(tts, self.speaker, run, uploaded(clip, _NO_RECORDING), (transcript or "").strip())
-            earlier = json.loads(heard)
-            trusted = work.transcript not in ("", earlier["words"] if earlier.get("upload") == upload else "")
+            trusted = bool(work.transcript) and not _is_whispers(work.transcript, upload, heard)
             if not work.transcript:
                 for _ in work.hear():
                     yield gr.skip(), *rest
@@ -139,6 +135,11 @@ class EditTab:
             saved = served(self.after, f"edited-{edit.seed}.wav", edit.save)
         done = message(number, done=True, summary=" ".join(edit.report), notes=[])
         yield done, gr.skip(), *played, gr.update(value=saved, interactive=True)
+
+
+def _is_whispers(transcript: str, upload: int, heard: str) -> bool:
+    latest = json.loads(heard)
+    return (latest.get("upload"), latest["words"]) == (upload, transcript)
 
 
 def _heard(upload: int, words: str, run: int = 0) -> str:
