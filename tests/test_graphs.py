@@ -60,8 +60,7 @@ def record(graph, *_, **__):
 
 
 def imitate_graphs(monkeypatch, capture=record):
-    for module in ("compute.graphs", "runtime.cache", "runtime.cached", "runtime.canvas", "audio.watermark"):
-        monkeypatch.setattr(f"dllm_tts.{module}.graphs_run_on", lambda device: True)
+    monkeypatch.setattr("dllm_tts.compute.graphs._DEVICE_TYPE", "cpu")
     for name in ("Stream", "current_stream", "stream", "device"):
         monkeypatch.setattr(torch.cuda, name, lambda _: nullcontext())
     monkeypatch.setattr(torch.cuda, "CUDAGraph", ImitatedGraph)

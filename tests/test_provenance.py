@@ -110,8 +110,7 @@ def test_warming_covers_every_padded_shape_and_padding_changes_nothing(speech, m
     def noting_shapes(function):
         return lambda samples, window: shapes.append(len(samples)) or function(samples, window)
 
-    for module in ("audio.watermark", "compute.graphs"):
-        monkeypatch.setattr(f"dllm_tts.{module}.graphs_run_on", lambda device: True)
+    monkeypatch.setattr("dllm_tts.compute.graphs._DEVICE_TYPE", "cpu")
     monkeypatch.setattr(watermark, "Graphed", noting_shapes)
     padding = watermark.Watermark("cpu")
     padding.warm(RATE)

@@ -37,7 +37,7 @@ def write_s3gen(path, full_size=False):
 def imitate_gpu(monkeypatch):
     """Takes the GPU's path on the CPU. Returns a list that gains an entry for each graph that would be captured."""
     captured = []
-    monkeypatch.setattr("dllm_tts.compute.graphs.graphs_run_on", lambda device: True)
+    monkeypatch.setattr("dllm_tts.compute.graphs._DEVICE_TYPE", "cpu")
     monkeypatch.setattr("dllm_tts.compute.graphs._capture", lambda function, _: captured.append(function) or function)
     monkeypatch.setattr("dllm_tts.codecs.s3.layers.packs", lambda x: False)
     return captured

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map
 
 Result = TypeVar("Result")
+_DEVICE_TYPE = "cuda"
 _MOST_SHAPES = 64
 # Graphs share their scratch memory, so one must be launched and its result copied out before the next is.
 _TURN = threading.RLock()
@@ -21,7 +22,7 @@ _LIVE: WeakKeyDictionary[torch.cuda.CUDAGraph, torch.device] = WeakKeyDictionary
 
 
 def graphs_run_on(device: torch.device) -> bool:
-    return device.type == "cuda" and os.environ.get("DLLM_TTS_GRAPHS") != "0"
+    return device.type == _DEVICE_TYPE and os.environ.get("DLLM_TTS_GRAPHS") != "0"
 
 
 def bucket(length: int, step: int, device: torch.device) -> int:
