@@ -73,7 +73,7 @@ class Work:
 
         if draft.gaps:
             with closing(self.speaker.run(tts, partial(fill, draft.gaps, seed, settings), seconds)) as events:
-                yield from messages(self.run.number, silent(events), tts.family.label)
+                yield from messages(self.run.number, silent(events))
         if not self.run.over:
             HOUSEKEEPER.make_room(self.recording.samples.nbytes)
             self.result = draft.finish(seen, seed, editor(tts.spec, tts.name).keeps_noise)

@@ -3,7 +3,7 @@
 import base64
 import json
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import gradio as gr
 import numpy as np
@@ -27,7 +27,7 @@ def message(run: int | str, **content: object) -> str:
     return json.dumps({"run": run, **content}, separators=(",", ":"))
 
 
-def messages(run: int, events: Iterable[Event], label: Callable[[int], str] = str) -> Iterator[str]:
+def messages(run: int, events: Iterable[Event]) -> Iterator[str]:
     """Each costs the server and the browser milliseconds, so they get rarer as the sound gets ahead of the listener."""
     batch, held_s = [], 0.0
     sent_at = sounded_at = played_at = time.perf_counter()
