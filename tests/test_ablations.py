@@ -26,7 +26,8 @@ def judged(monkeypatch, tmp_path):
 
         def row(self, pair, samples, sample_rate):
             names.append(pair.name)
-            return Row(pair.name, pair.speaker, pair.text, "", 9, len(samples) % 9, 9, 0, float(samples.std()), True, 3)
+            errors = 99 if "Open" in pair.text else len(samples) % 9
+            return Row(pair.name, pair.speaker, pair.text, "", 9, errors, 9, 0, float(samples.std()), True, 3)
 
     monkeypatch.setattr(ablations, "Judge", Judge)
     write_list(tmp_path, "Good morning.", "Shut the gate.")
@@ -64,7 +65,8 @@ def test_nothing_is_scored_twice_when_a_run_is_resumed_retimed_or_edited(run, ju
     assert measured(tmp_path, "wer", "similarity", "passes") == scores
 
     write_list(tmp_path, "Good morning.", "Open the gate.")
-    assert run(*GRID)[0] == 0 and judged[9:] == [list(examples())[1]] * 3
+    edited = list(examples())[1]
+    assert f"more errors than words for 1 pair: {edited}." in run(*GRID)[1] and judged[9:] == [edited] * 3
 
 
 def test_scores_from_other_weights_or_a_damaged_file_are_never_mixed_in(run, judged, tmp_path):

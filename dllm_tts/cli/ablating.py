@@ -78,13 +78,15 @@ def _report(ablation: "Ablation") -> None:
     report = {"format": "dllm-tts-ablation", "version": 1, "model": ablation.tts.name, "whisper": ablation.whisper}
     listed = [
         {"varied": sweep, "settings": point, "scores": {name: score._asdict() for name, score in scores.items()}}
-        for sweep, point, scores in results
+        for sweep, point, scores, _ in results
     ]
     with replacing(folder / "ablation.json") as scratch:
         scratch.write_text(json.dumps(report | {"seed": ablation.seed, "results": listed}, indent=1), encoding="utf-8")
     headings, *rows = reports.table(results)
-    table = Table(*headings, box=None, padding=(0, 1, 0, 0))
+    # Headings and intervals take two lines, so that the table fits 80 columns.
+    table = Table(*(heading.replace(" ", "\n", 1) for heading in headings), box=None, padding=(0, 1, 0, 0))
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*(cell.replace(" (", "\n(") for cell in row))
     Console().print(table)
-    typer.echo(f"{caption}\nSaved ablation.md, ablation.png and ablation.json in {folder}.")
+    saved = f"Saved ablation.md, ablation.png and ablation.json in {folder}."
+    typer.echo("\n".join([caption, *reports.notes(results), saved]))

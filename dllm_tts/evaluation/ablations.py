@@ -23,6 +23,7 @@ class Result(NamedTuple):
     sweep: str
     point: Point
     scores: dict[str, Estimate]
+    runaways: list[str]  # pairs with more errors than words
 
 
 def plan_sweeps(tts: "TTS", step_counts: Sequence[int], block_sizes: Sequence[int], **settings: Any) -> Sweeps:
@@ -90,7 +91,7 @@ class Ablation:
     def results(self) -> list[Result]:
         takes = [take for path in self.paths for take in read_takes(path)]
         return [
-            Result(name, point, _scores([take for take in takes if take.point == point]))
+            _result(name, point, [take for take in takes if take.point == point])
             for name, points in self.sweeps.items()
             for point in points
         ]
@@ -130,7 +131,7 @@ class Ablation:
                 return
 
 
-def _scores(takes: list[Take]) -> dict[str, Estimate]:
+def _result(sweep: str, point: Point, takes: list[Take]) -> Result:
     rows, timings = [take.row for take in takes], [take.timing for take in takes]
     speeds: dict[str, list[tuple[float, float]]] = {
         "rtf": [(timing.wall_s, timing.audio_s) for timing in timings],
@@ -138,4 +139,5 @@ def _scores(takes: list[Take]) -> dict[str, Estimate]:
         "passes": [(timing.passes, timing.blocks) for timing in timings],
     }
     quality = {name: estimate for name, estimate in summarise(rows).items() if name != "top1"}
-    return quality | intervals([row.speaker for row in rows], speeds)
+    runaways = [row.name for row in rows if row.word_errors > row.words]
+    return Result(sweep, point, quality | intervals([row.speaker for row in rows], speeds), runaways)

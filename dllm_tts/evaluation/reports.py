@@ -28,7 +28,7 @@ _WITH_INTERVALS = ("wer", "similarity", "rtf")
 def table(results: Sequence[Result]) -> list[list[str]]:
     """The headings, and then a row for each result."""
     rows = [["Varied", *_SETTINGS.values(), *(measure.label for measure in MEASURES.values())]]
-    for sweep, point, scores in results:
+    for sweep, point, scores, _ in results:
         cells = [_SETTINGS[sweep].lower(), *(str(point.get(name, "")) for name in _SETTINGS)]
         for name, (_, scale, digits) in MEASURES.items():
             value, low, high = (f"{x * scale:.{digits}f}" for x in scores[name])
@@ -37,11 +37,22 @@ def table(results: Sequence[Result]) -> list[list[str]]:
     return rows
 
 
+def notes(results: Sequence[Result]) -> list[str]:
+    """One take on which the model or Whisper repeats itself can outweigh all the others."""
+    return [
+        f"At {_SETTINGS[sweep].lower()} {point[sweep]}, WER includes more errors than words for {len(names)} "
+        f"pair{'s' * (len(names) > 1)}: {', '.join(names[:5])}{', …' * (len(names) > 5)}."
+        for sweep, point, _, names in results
+        if names
+    ]
+
+
 def save_table(path: Path, results: Sequence[Result], caption: str) -> None:
     headings, *rows = table(results)
     lines = (f"| {' | '.join(cells)} |\n" for cells in (headings, ["---"] * len(headings), *rows))
     with replacing(path) as scratch:
-        scratch.write_text(f"{caption}\n\n{''.join(lines)}", encoding="utf-8")
+        parts = f"{caption}\n", "".join(lines), *(f"{note}\n" for note in notes(results))
+        scratch.write_text("\n".join(parts), encoding="utf-8")
 
 
 def save_plot(path: Path, results: Sequence[Result], caption: str) -> None:
