@@ -1,6 +1,6 @@
 """Takes `paper` at full size from clips to speech, with random Qwen2 and X-Codec2 weights, so nothing is downloaded.
 
-`python -m benchmarks.paper [--device cuda]` needs 15 GB of memory and 20 GB of disk.
+`python -m benchmarks.paper [--device cuda]` needs 17 GB of memory and 20 GB of disk.
 """
 
 import argparse
@@ -61,7 +61,7 @@ def learn(root: Path, device: str) -> str:
 
 def speak(root: Path, device: str) -> str:
     speech = dllm_tts.load(root / "run", device, warm=False).speak("Hi.", seed=0, steps=4)
-    return f"{speech.duration_s:.1f} s of sound in {len(speech.trace.blocks)} blocks"
+    return f"{speech.duration_s:.1f} s of sound"
 
 
 def timed(stage: Callable[[Path, str], str], root: Path, device: str) -> str:

@@ -43,6 +43,9 @@ def state(folder):
 
 
 def logged(folder, name="train/loss"):
-    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+    """Each step's latest value. TensorBoard orders files by their names, which tie within one second."""
+    from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-    return {event.step: event.value for event in EventAccumulator(str(folder / "logs")).Reload().Scalars(name)}
+    events = [event for path in (folder / "logs").iterdir() for event in LegacyEventFileLoader(str(path)).Load()]
+    events.sort(key=lambda event: event.wall_time)
+    return {event.step: value.simple_value for event in events for value in event.summary.value if value.tag == name}
