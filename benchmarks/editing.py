@@ -12,7 +12,8 @@ from collections import Counter
 from itertools import cycle, product
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import jiwer
 import numpy as np
@@ -24,7 +25,6 @@ from benchmarks.common import machine
 from dllm_tts.editing.aligning import align
 from dllm_tts.editing.recording import Recording
 from dllm_tts.editing.splicing import FADE_S
-from dllm_tts.editing.words import read
 from dllm_tts.evaluation.pairs import read_pairs
 from dllm_tts.evaluation.scorers import Recogniser
 
@@ -111,25 +111,32 @@ def quality(tts: dllm_tts.TTS, chosen: list[Case], whisper: Recogniser, scratch:
 
 
 def timing(tts: dllm_tts.TTS, chosen: list[Case], scratch: Path) -> None:
+    """Aligning is timed inside the edit. The first edit also reads the aligner's dictionary."""
+    chosen, spent_s = sorted(chosen, key=lambda case: abs(soundfile.info(case.clip).duration - 5)), []
     clips, rate = [soundfile.read(case.clip)[0] for case in chosen], soundfile.info(chosen[0].clip).samplerate
-    for seconds, repeats in (10, 3), (60, 1), (600, 1):
+
+    def timed_align(*arguments: Any) -> list:
+        start = time.perf_counter()
+        places = list(align(*arguments))
+        spent_s.append(time.perf_counter() - start)
+        return places
+
+    for seconds in 10, 10, 10, 60, 600:
         parts, texts, turns = [], [], cycle(zip(clips, chosen, strict=True))
-        while sum(map(len, parts)) < seconds * rate:
+        while sum(map(len, parts)) < (seconds - 1) * rate:
             clip, case = next(turns)
             parts.append(clip)
             texts.append(case.text)
         soundfile.write(scratch, np.concatenate(parts), rate)
         words = (text := " ".join(texts)).split()
         to = " ".join([*words[: len(words) // 2], "lantern", *words[len(words) // 2 + 1 :]])
-        for _ in range(repeats):
+        with patch("dllm_tts.editing.timeline.align", timed_align):
             start = time.perf_counter()
-            tts.edit(scratch, to, text, seed=0)
-            edit_s, speech, spoken = time.perf_counter() - start, Recording.open(scratch).speech, read(text)[0]
-            start = time.perf_counter()
-            list(align(speech, spoken))
-            align_s, peak_mb = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-            length_s = sum(map(len, parts)) / rate
-            print(f"{length_s:.0f} s: editing {edit_s:.2f} s, aligning alone {align_s:.2f} s, peak {peak_mb:.0f} MB")
+            length_s = tts.edit(scratch, to, text, seed=0).original.duration_s
+        edit_s, peak_mb = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(
+            f"{length_s:.0f} s: edited in {edit_s:.2f} s, of which aligning {spent_s[-1]:.2f} s; peak {peak_mb:.0f} MB"
+        )
 
 
 def main() -> None:

@@ -182,6 +182,7 @@ def test_words_are_added_beside_the_speech_however_long_the_silence_and_whatever
 def test_a_recording_that_is_cut_close_to_its_words_is_edited_at_both_ends(tts, recording, tmp_path):
     soundfile.write(source := tmp_path / "tight.wav", tight := recording[6_800:113_600], RATE)
     result = tts.edit(source, f"Well, {TEXT.replace('buildings', 'car')}", TEXT)
+    assert Timeline.of(result.original, TEXT).places[-1].end_s <= result.original.duration_s
     assert is_untouched(tight, result.audio, result.changes)
     assert [(x.span.stop - x.span.start) / RATE for x in result.changes] == pytest.approx([0.55, 0.5], abs=0.25)
 
@@ -277,6 +278,7 @@ def test_the_command_replaces_its_input_only_if_that_is_the_output(run, tmp_path
     assert run(*command, "-o", clip)[0] == 0 and clip.read_bytes() == (tmp_path / "out.flac").read_bytes()
 
 
-def test_the_command_shows_what_whisper_heard(run):
+def test_the_command_shows_what_whisper_heard(run, monkeypatch):
+    monkeypatch.setattr(Transcriber, "passages", lambda *_: iter([TEXT]))
     code, said, error = run("edit", CLIP, "--to", BRICKS, "-o", "out.wav")
     assert code == 0 and "with “bricks”" in said and "in charge of clearing" in error

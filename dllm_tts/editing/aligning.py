@@ -171,7 +171,8 @@ def _search(
     decoder.start_utt()
     decoder.process_raw(_pcm(sound), full_utt=True)
     decoder.end_utt()
-    return list(_places(decoder.seg() or (), said, decoder.logmath, start_s + _LAG_S))
+    places = _places(decoder.seg() or (), said, decoder.logmath, start_s + _LAG_S)
+    return [place._replace(end_s=min(place.end_s, len(samples) / SAMPLE_RATE)) for place in places]
 
 
 def _places(
