@@ -168,7 +168,7 @@ def test_two_hours_are_refused_without_being_decoded(tmp_path, monkeypatch):
 
 def test_a_clip_that_understates_its_length_is_refused_too(monkeypatch):
     monkeypatch.setattr(reading, "LONGEST_CLIP_S", 2)
-    monkeypatch.setattr(reading, "_is_too_long", lambda _: False)
+    monkeypatch.setattr(reading, "_is_too_long", lambda *_: False)
     with pytest.raises(AudioError, match="longer than"):
         open_voice(examples()["alder"].path)
 
