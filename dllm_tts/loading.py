@@ -1,8 +1,10 @@
 """Finds a model by its name, folder or Hub id, and puts it on its device."""
 
+import hashlib
 import json
 import os
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from dllm_tts.hub import Progress
 
 BUNDLED = Path(__file__).parent / "weights"
+_SAMPLES = 256
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
@@ -35,10 +38,29 @@ def load(
 
     `watermark` marks the large models' speech. `warm` captures a GPU's graphs now, not during the first requests.
     """
-    asked, precision = device and available_device(device), dtype and _dtype(dtype)
+    asked, precision = available_device(device) if device else None, _dtype(dtype) if dtype else None
     model = default_model(device) if model is None else model
     folder = fetch(model)
-    name = Path(model).name or folder.resolve().name
+    tts = _open(Path(model).name or folder.resolve().name, folder, asked, precision, watermark, warm)
+    tts.revision = _revision(folder)
+    return tts
+
+
+def _revision(folder: Path) -> str:
+    """A digest of samples from all through the weights, since reading gigabytes twice would slow every start."""
+    digest = hashlib.sha256()
+    for path in sorted(folder.glob("*.safetensors")):
+        with suppress(OSError), path.open("rb", buffering=0) as file:
+            size = path.stat().st_size
+            for sample in range(_SAMPLES):
+                file.seek(size * sample // _SAMPLES)
+                digest.update(file.read(1024))
+    return digest.hexdigest()[:16]
+
+
+def _open(
+    name: str, folder: Path, asked: torch.device | None, precision: torch.dtype | None, watermark: bool, warm: bool
+) -> TTS:
     release = next((release for release in RELEASES.values() if (folder / release.files[0]).is_file()), None)
     with within_memory(name):
         if release is None and checkpoint_codec(folder) == "mini":

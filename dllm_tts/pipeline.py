@@ -32,6 +32,8 @@ _BEYOND_ASCII = re.compile(r"[^\x00-\x7f][^\x00-\x7f]*")  # not `+`, which is se
 class TTS(Engine):
     """A loaded model."""
 
+    revision = ""  # tells apart weights that have had one name
+
     def voice(self, source: str | os.PathLike[str], transcript: str | None = None) -> Voice:
         """Prepares a voice from a recording or an example's name. The transcript is optional."""
         voice = self.transcribed(open_voice(source, transcript))

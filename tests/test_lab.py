@@ -220,6 +220,13 @@ def test_old_unfinished_and_foreign_traces_open(ask, speech, request):
         reopen(ask, Trace(speech.trace.events[:2]).to_json().encode())
 
 
+def test_the_first_minis_trace_is_replayed_heard_and_varied(ask, request):
+    old = reopen(ask, (request.path.parent / "trace-first-mini.json").read_bytes())
+    assert old["sound"] and [(word.text, word.aligned) for word in old["words"]] == [("Yes.", True), ("No?", True)]
+    assert ask("hear", run=old["name"], block=0, steps=1)["flac"]
+    assert ask("vary", run=old["name"], settings={"steps": 2})["sound"]
+
+
 def test_a_long_run_is_cut_and_says_so(speech):
     cut = exhibit(speech, longest_s=0.6)
     assert len(cut["places"]) == 1 and "Only the first" in cut["note"]

@@ -26,7 +26,7 @@ class Counting:
     def __init__(self, tts):
         self.name, self.spec, self.sample_rate = tts.name, tts.spec, tts.sample_rate
         self.check, self.transcribed, self.reading = tts.check, tts.transcribed, tts.reading
-        self._speak, self.spoken = tts.stream_each, []
+        self.revision, self._speak, self.spoken = tts.revision, tts.stream_each, []
 
     def stream_each(self, requests):
         return self._speak(self.spoken.append(request.text) or request for request in requests)

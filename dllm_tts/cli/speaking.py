@@ -1,9 +1,7 @@
 """`dllm-tts speak` and `dllm-tts read`."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from importlib.metadata import distributions
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -68,7 +66,7 @@ def speak(
     if narrator is not None and (heard := tts.transcribed(narrator)) is not narrator:
         typer.echo(f"The transcript, which --transcript corrects: {(narrator := heard).transcript}", err=True)
     cast = {name: fingerprint(known) for name, known in (voices | {"": narrator}).items()}
-    job = [words, cast, entries, seed, settings, _identity(tts, model), device, watermark]
+    job = [words, cast, entries, seed, settings, tts.name, tts.revision, device, watermark]
     with _resuming(tts, seed, job if len(words) > _LONG_CHARACTERS else None) as (tts, seed):
         stream = tts.stream(words, narrator, seed=seed, speakers=voices, pronunciations=entries, **settings)
         _mention_speakers("" if voices else words)
@@ -104,14 +102,6 @@ def _check_results(results: list[Path | None], loudness: float | None) -> None:
             check(path)
     if loudness is not None:
         check_loudness(loudness)
-
-
-def _identity(tts: "dllm_tts.TTS", model: str | None) -> list[object]:
-    """It changes when a checkpoint is trained further, or the package is upgraded."""
-    folder = Path(os.path.expanduser(model or ""))
-    files = sorted(path for path in folder.iterdir() if path.is_file()) if model and folder.is_dir() else []
-    stamps = [(str(path.resolve()), path.stat().st_mtime_ns) for path in files if path.suffix == ".safetensors"]
-    return [model, tts.name, stamps, [package.version for package in distributions(name="dllm-tts")]]
 
 
 @contextmanager

@@ -24,7 +24,7 @@ Point = dict[str, Any]  # every setting that the model takes
 
 @dataclass(frozen=True)
 class Timing:
-    codes: str  # a digest
+    codes: str  # a digest, which the weights enter too, since another codec gives the same codes another sound
     passes: int
     blocks: int
     audio_s: float
@@ -49,7 +49,8 @@ def speak(tts: "TTS", text: str, voice: "Voice", seed: int, point: Point) -> tup
     samples = np.concatenate([np.zeros(0, np.float32), *(e.samples for e in events if isinstance(e, Audio))])
     blocks = [list(map(int, event.codes)) for event in events if isinstance(event, Committed)]
     passes = sum(isinstance(event, Revealed) for event in events)
-    return samples, Timing(digest(blocks), passes, len(blocks), len(samples) / tts.sample_rate, wall_s, cpu_s)
+    codes = digest([blocks, tts.revision])
+    return samples, Timing(codes, passes, len(blocks), len(samples) / tts.sample_rate, wall_s, cpu_s)
 
 
 def digest(value: Any) -> str:

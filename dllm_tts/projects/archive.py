@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, BinaryIO
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -54,6 +54,7 @@ class _Take(_Strict):
     settings: Chosen
     changed: tuple[Name, ...] = Field(max_length=50, fail_fast=True)
     warnings: tuple[str, ...] = Field(max_length=1000, fail_fast=True)
+    revision: Name = ""
 
 
 class _Line(_Strict):
@@ -76,6 +77,7 @@ class _Contents(_Strict):
     seed: Seed
     model: Name
     settings: Chosen
+    settings_meant: bool = False  # otherwise they may also list what were the model's defaults
     pronunciations: dict[str, str] = Field(max_length=MOST_ENTRIES)
     script: Text | None
     voices: list[Annotated[int, Field(gt=0, le=LARGEST_VOICE_BYTES)]] = Field(max_length=1000, fail_fast=True)
@@ -154,6 +156,7 @@ def _index(project: "Project", lines: list[Line], numbers: dict[str, int], voice
         "seed": project.seed,
         "model": project.model,
         "settings": project.asked(""),
+        "settings_meant": True,
         "pronunciations": dict(project.pronunciations),
         "script": project.typed,
         "voices": voice_sizes,
@@ -202,6 +205,13 @@ def _length(contents: _Contents) -> int:
     return sum(contents.voices) + sum(2 * take.length for line in contents.lines for take in line.takes) + 4
 
 
+def _meant(contents: _Contents) -> dict[str, Any]:
+    """The settings that were chosen. An earlier model's defaults would suit its successor badly."""
+    takes = [take for line in contents.lines for take in line.takes if take.model == contents.model]
+    defaults = {pair for take in takes for pair in take.settings.items() if pair[0] not in take.changed}
+    return dict(pair for pair in contents.settings.items() if contents.settings_meant or pair not in defaults)
+
+
 def _fill(project: "Project", file: BinaryIO, size: int, voice_label: str) -> None:
     contents = _parse(index := file.readline(LARGEST_INDEX_BYTES + 1))
     if file.tell() + _length(contents) != size:
@@ -223,7 +233,7 @@ def _fill(project: "Project", file: BinaryIO, size: int, voice_label: str) -> No
     if file.read(4) != checksum.to_bytes(4, "little"):
         raise ValueError("its bytes have changed")
     project.seed, project.model, project.typed = contents.seed, contents.model, contents.script
-    project.settings, project.pronunciations = dict(contents.settings), contents.pronunciations
+    project.settings, project.pronunciations = _meant(contents), contents.pronunciations
     project.casting = Cast(
         {role.speaker: voices[role.voice] for role in contents.cast},
         {role.speaker: role.label for role in contents.cast},

@@ -11,6 +11,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from copy import copy
 from functools import partial
+from importlib.metadata import distributions
 from itertools import count, tee
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -85,6 +86,7 @@ class Journal:
         self.resumed = 0  # lines that were read from it
         self._used: set[str] = set()
         self._failed = False
+        self._release = [package.version for package in distributions(name="dllm-tts")]  # another may read differently
         _expire(self.folder.parent)
 
     @classmethod
@@ -128,7 +130,7 @@ class Journal:
                 shutil.rmtree(self.folder)
 
     def _stream_each(self, tts: "TTS", requests: Iterable["Request"]) -> Events:
-        named = ((request, self._name(tts.name, request)) for request in requests)
+        named = ((request, self._name(tts, request)) for request in requests)
         ahead, in_turn = tee((request, name, os.path.isfile(self.folder / name)) for request, name in named)
         with closing(OneByOne(tts.stream_each(request for request, _, kept in ahead if not kept))) as spoken:
             for index, (request, name, kept) in enumerate(in_turn):
@@ -142,7 +144,8 @@ class Journal:
                     with closing(OneByOne(tts.stream_each([request]))) as again:
                         yield from ((index, event) for event in again.take(partial(self._keep, name)))
 
-    def _name(self, model: str, request: "Request") -> str:
+    def _name(self, tts: "TTS", request: "Request") -> str:
+        model = tts.name, tts.revision, self._release
         return f"{digest(model, request.text, fingerprint(request.voice), request.seed, vars(request.settings))}.line"
 
     def _keep(self, name: str, events: list[Event]) -> None:

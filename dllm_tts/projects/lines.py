@@ -29,6 +29,7 @@ class Take:
     settings: Mapping[str, Any]  # every one that the model has
     changed: tuple[str, ...]  # those that were not the model's defaults
     warnings: tuple[str, ...] = ()
+    revision: str = ""  # of the model's weights, if it is known
 
     @property
     def samples(self) -> np.ndarray:

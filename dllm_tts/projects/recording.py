@@ -42,6 +42,8 @@ class Recording:
         if self.settings.duration and len(self.lines) > 1:
             raise SettingError("A duration cannot be set for several lines; set the speed.")
         project.model = tts.name
+        kept = (line.take for line in self.lines if line.take and project.fits(line, line.take))
+        self.older = {take for take in kept if take.revision != tts.revision}  # chosen takes are never replaced unasked
 
     def check(self) -> None:
         for part in self._parts():
@@ -142,6 +144,8 @@ class Recording:
         trace, spec = Trace([event for event in events if not isinstance(event, Audio)]), self.tts.spec
         settings = {name: getattr(request.settings, name) for name in spec.controls}
         skipped = [f"Not spoken: {' '.join(step.part.dropped)}"] if step.part.dropped else []
+        self.older.difference_update(step.line.takes)
+        mixed = [f"Other lines were spoken by another release of {self.tts.name}; redo them if they sound different."]
         take = Take(
             pcm=np.concatenate([to_pcm16(event.samples) for event in events if isinstance(event, Audio)]),
             sample_rate=self.tts.sample_rate,
@@ -153,7 +157,8 @@ class Recording:
             voice=step.voice,
             settings=settings,
             changed=tuple(name for name, value in settings.items() if value != getattr(spec.defaults, name)),
-            warnings=(*skipped, *trace.warnings),
+            warnings=(*skipped, *trace.warnings, *mixed * bool(self.older)),
+            revision=self.tts.revision,
         )
         step.line.takes.append(take)
         step.line.chosen = len(step.line.takes) - 1

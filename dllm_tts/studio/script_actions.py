@@ -107,7 +107,9 @@ class ScriptActions:
         settings = {name: x for name, x in chosen_settings(tts.spec, values).items() if name != "duration"}
         tts.spec.settings(model, **settings)
         with visitor.changing() as project:
-            project.settings = settings
+            # A default is left out, so that the project follows the model's if they change.
+            usual = vars(tts.defaults).items() - project.settings.items()
+            project.settings = dict(pair for pair in settings.items() if pair not in usual)
             project.seed = project.seed if (given := typed_seed(seed)) is None else choose_seed(given)
         return visitor, tts
 

@@ -69,7 +69,7 @@ class _Distant:
 
     def __init__(self, tts: TTS, speaker: Speaker) -> None:
         self.name, self.spec, self.sample_rate, self.reading = tts.name, tts.spec, tts.sample_rate, tts.reading
-        self._run = partial(speaker.run, tts)
+        self.revision, self._run = tts.revision, partial(speaker.run, tts)
 
     def check(self, request: Request) -> None:
         self.reading(request.text)
