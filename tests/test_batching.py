@@ -18,6 +18,7 @@ from dllm_tts.compute.packing import pack
 from dllm_tts.diffusion import loop
 from dllm_tts.engine import Request
 from dllm_tts.families.mini import _STRIDE
+from dllm_tts.family import Pace
 from dllm_tts.runtime.batcher import MOST_JOBS
 
 SHORT, MIDDLING = "Yes.", "The kettle is on."
@@ -37,7 +38,9 @@ def ask(tts, voice):
 
 @pytest.fixture
 def passes(tts, monkeypatch):
-    """The jobs of each forward pass, held weakly. One thread takes the events, so it has the only lane."""
+    """The jobs of each pass through torch, held weakly. One thread takes the events, so it has the only lane."""
+    monkeypatch.setattr(tts.family, "graph", None)
+    monkeypatch.setattr(tts.family, "pace", Pace(one_thread=True))
     monkeypatch.setattr(tts._batcher, "lanes", 1)
     seen, run = [], loop._pass
     monkeypatch.setattr(loop, "_pass", lambda jobs: seen.append(list(map(weakref.ref, jobs))) or run(jobs))

@@ -59,6 +59,12 @@ def record(graph, *_, **__):
     graph.calls = recorder.calls
 
 
+@pytest.fixture(autouse=True)
+def _through_torch(monkeypatch):
+    """As on a GPU."""
+    monkeypatch.setattr("dllm_tts.families.mini.fits", lambda model: False)
+
+
 def imitate_graphs(monkeypatch, capture=record):
     monkeypatch.setattr("dllm_tts.compute.graphs._DEVICE_TYPE", "cpu")
     for name in ("Stream", "current_stream", "stream", "device"):

@@ -22,8 +22,11 @@ class Decoding(Protocol):
 
 
 class StreamingDecoder:
-    def __init__(self, decoding: Decoding) -> None:
-        self.decoding = decoding
+    def __init__(self, decoding: Decoding, gather_frames: int = 0) -> None:
+        """Each piece costs its context again, so pieces double in length, as the listener's lead allows, until they
+        have `gather_frames`. That suits a model that is much quicker than speech.
+        """
+        self.decoding, self.gather_frames = decoding, gather_frames
         self.codes: list[Frame] = []
         self.done = 0
 
@@ -31,7 +34,7 @@ class StreamingDecoder:
         """The samples that these codes settle; with `last`, all that remain."""
         self.codes.extend(codes)
         ready = len(self.codes) - (0 if last else self.decoding.lookahead_frames)
-        if ready <= self.done:
+        if ready - self.done < max(1, 0 if last else min(self.done, self.gather_frames)):
             return np.zeros(0, np.float32)
         first = max(0, self.done - self.decoding.context_frames)
         keep, self.done = slice(self.done - first, ready - first), ready

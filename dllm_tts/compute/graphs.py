@@ -21,8 +21,12 @@ _TURN = threading.RLock()
 _LIVE: WeakKeyDictionary[torch.cuda.CUDAGraph, torch.device] = WeakKeyDictionary()
 
 
+def graphs_wanted() -> bool:
+    return os.environ.get("DLLM_TTS_GRAPHS") != "0"
+
+
 def graphs_run_on(device: torch.device) -> bool:
-    return device.type == _DEVICE_TYPE and os.environ.get("DLLM_TTS_GRAPHS") != "0"
+    return device.type == _DEVICE_TYPE and graphs_wanted()
 
 
 def bucket(length: int, step: int, device: torch.device) -> int:

@@ -128,9 +128,13 @@ class Job:
             self.known[: len(given)] = given
             self.canvas = torch.tensor(self.known, device=device)
             self.masked = torch.tensor(np.flatnonzero(self.known == self.plan.mask_id), device=device)
-        else:  # made on the device, which then waits for no copy
-            self.canvas = torch.full((cells,), self.plan.mask_id, device=device)
-            self.masked = torch.arange(cells, device=device)
+        else:
+            self.canvas, self.masked = self._blank()
+
+    def _blank(self) -> tuple[Tensor, Tensor]:
+        """A canvas of masks, and its cells. They are made on the device, which then waits for no copy."""
+        cells = torch.arange(len(self.known), device=self.denoiser.device)
+        return torch.full_like(cells, self.plan.mask_id), cells
 
     def _report(self, choice: Choice) -> Revealed:
         cells, codes, probabilities, forced = (column.cpu().numpy() for column in choice[:4])
@@ -156,7 +160,8 @@ class Job:
             self.reason = "eos" if plan.eos_id is None else "length"
         else:
             if not self.step:  # a block's first pass is what stores the one before it
-                self.denoiser.logits(self.denoiser.forward([self.denoiser], [self.canvas])[0], self.masked)
+                blank, cells = self._blank()
+                self.denoiser.logits(self.denoiser.forward([self.denoiser], [blank])[0], cells)
             self.denoiser.commit(self.known)
             self.rule.commit(self.known)
             self._open_block()

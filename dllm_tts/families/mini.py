@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from lzma import LZMAError
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -29,6 +30,7 @@ from dllm_tts.models.speller import Speller
 from dllm_tts.models.tokens import MARK_IDS
 from dllm_tts.runtime.cache import Caches
 from dllm_tts.runtime.cached import CachedBlocks
+from dllm_tts.runtime.exported import ExportedBlocks, Graph, fits
 from dllm_tts.text.lexicon import Lexicon
 from dllm_tts.text.normalise import normalise
 from dllm_tts.text.phones import LEVELS, PARTS, PHONES
@@ -36,7 +38,7 @@ from dllm_tts.voices import Voice
 
 FORMAT, VERSION = "dllm-tts-checkpoint", 1
 _LONGEST_TRANSCRIPT = 2000  # characters; no window of speech holds more
-_ROW_STEP = 32
+_ROW_STEP, _GATHER_FRAMES = 32, 128
 _STRIDE = 4  # steps are so brief that handing over to another caller's thread after each would cost a tenth more
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -68,12 +70,15 @@ class Mini:
             cause = " ".join(str(error).split())[:200]
             raise ModelError(f"{folder} is not a whole dllm-tts checkpoint ({cause}).") from error
         self.model, self.codec = model.to(device, dtype), MiniCodec(codec.to(device))
-        for busiest in (model.backbone, codec.blocks, codec.lookups):
+        self.graph = Graph(model) if fits(model) else None
+        for busiest in (codec.blocks, codec.lookups, *([] if self.graph else [model.backbone])):
             pack(busiest, _ROW_STEP)
         self.caches = Caches(self.model.backbone)
         # Its operations are too brief for a team of threads, which waits at each for whichever was displaced.
         # Two passes at once use two cores better, and more would only queue for the interpreter's lock.
         self.pace = Pace(lanes=2, one_thread=True) if device.type == "cpu" else Pace()
+        if self.graph:  # its passes are not shared, so early work would save nothing
+            self.pace = replace(self.pace, look_ahead=0)
 
     def prompt(self, voice: Voice) -> Prompt:
         encoding = self.codec.encode(voice.samples, voice.sample_rate)
@@ -82,8 +87,12 @@ class Mini:
             reading = normalise((voice.transcript or "")[:_LONGEST_TRANSCRIPT])
             tokens = [token for line in lines(reading.text, self.lexicon) for token in line.tokens]
         tokens, codes = shorten_prompt(tokens, encoding.codes)
-        reader = denoiser(self.model, self.caches, Layout(tokens, codes, [0]), 1)
-        return Prompt(encoding, tokens, codes, reader.past.clone())
+        return Prompt(encoding, tokens, codes, self.denoiser(Layout(tokens, codes, [0]), 1).past.clone())
+
+    def denoiser(self, layout: Layout, block_size: int, past: Tensor | None = None) -> CachedBlocks | ExportedBlocks:
+        if self.graph:
+            return ExportedBlocks(self.graph, layout, block_size, past)
+        return denoiser(self.model, self.caches, layout, block_size, past)
 
     def segments(self, text: str, prompt: Prompt | None, settings: Settings, seed: int) -> Iterator[Segment]:
         assert prompt is not None
@@ -109,11 +118,11 @@ class Mini:
     def _segment(self, line: Line, prompt: Prompt, settings: Settings, seed: int, index: int, dropped: str) -> Segment:
         for_codes, for_sound = np.random.default_rng([seed, index]).spawn(2)
         layout = Layout(prompt.transcript, prompt.codes, line.tokens)
-        blocks = denoiser(self.model, self.caches, layout, settings.block_size, prompt.past)
+        blocks = self.denoiser(layout, settings.block_size, prompt.past)
         rule = Threshold(settings, for_codes, chain(line.tokens) if settings.follow_text else None)
         job = Job(blocks, rule, Plan(settings.block_size, layout.most_frames, MASK, EOS), index)
         job.stride = _STRIDE
-        decoder = StreamingDecoder(self.codec.decoding(prompt.encoding, for_sound, settings.speed))
+        decoder = StreamingDecoder(self.codec.decoding(prompt.encoding, for_sound, settings.speed), _GATHER_FRAMES)
         return Segment(line.text, job, decoder.push, line.pause_s, dropped, self._sounds(line.tokens))
 
     def _sounds(self, tokens: list[int]) -> tuple[str, ...]:
