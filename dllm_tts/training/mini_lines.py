@@ -1,13 +1,14 @@
-"""Lines for `mini`'s language model. Their punctuation comes from the readers' pauses and pitch."""
+"""Lines for `mini`'s language model. Their punctuation comes from the readers' pauses, and some are made questions."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from dllm_tts.codecs.mini.analysis import contour
+from dllm_tts.codecs.mini.network import LEVEL_EDGES
 from dllm_tts.models.mini import LONGEST_PAUSE_FRAMES, Layout
 from dllm_tts.models.tokens import tokenize
-from dllm_tts.text.phones import LEVELS, PARTS, UNITS
+from dllm_tts.text.phones import LEVELS, PARTS, PHONE_IDS, PHONES, UNITS
 from dllm_tts.training.shards import Clip
 
 PAUSE = LEVELS // 2  # the code of silence
@@ -16,6 +17,9 @@ LEAD_FRAMES, TAIL_FRAMES = 2, 6
 # A line's frames, and how often it is drawn. Short lines are cheap; long ones teach the far positions.
 _LENGTHS = {24: 0.01, 48: 0.06, 80: 0.12, 112: 0.16, 144: 0.16, 176: 0.14, 235: 0.14, 295: 0.1, 380: 0.07, 500: 0.04}
 _LENGTH_SLACK = 0.4
+_QUESTION_SHARE, _LAST_WORDS_SHARE = 0.15, 0.08
+_VOICED = [PHONE_IDS[name] for name in PHONES if name[-1].isdigit() or name in "L M N NG R W Y".split()]
+_STRESSED = [PHONE_IDS[name] for name in PHONES if name.endswith("1")]
 
 
 class Phrase(NamedTuple):
@@ -47,11 +51,36 @@ def _phrases(clip: Clip) -> list[Phrase]:
             frames = frames[codes[frames] != PAUSE]
             tune = octaves[: word[3]][pitch_hz[: word[3]] > 0][-30:] - median
             rises = len(tune) == 30 and np.median(tune[-8:]) > max(2 / 12, np.median(tune[:15]) + 2 / 12)
-            mark = "," if pause < FULL_STOP_FRAMES else "?" if rises else "."
+            mark = "," if pause < FULL_STOP_FRAMES or rises else "."
             spoken = phone_counts[frames] - phone_counts[frames[:1]]
             phrases.append(Phrase([w[1] for w in words], codes[frames], spoken, mark, min(pause, LONGEST_PAUSE_FRAMES)))
             words = []
     return [phrase for phrase in phrases if len(phrase.codes)]
+
+
+def _last_words(phrase: Phrase, count: int) -> Phrase:
+    """Readers seldom say a word alone, but the last of a phrase is drawn out and falls as a lone one does."""
+    skipped = sum(map(len, phrase.words[:-count]))
+    kept = phrase.phones >= skipped
+    ending = phrase._replace(
+        words=phrase.words[-count:], codes=phrase.codes[kept], phones=phrase.phones[kept] - skipped
+    )
+    return ending if kept.any() else phrase
+
+
+def _asked(phrase: Phrase, rng: np.random.Generator) -> Phrase:
+    """With the tune of a question, which readers seldom give: low on the last stressed vowel, and then a steep rise."""
+    phones, frames = phrase.codes // (PARTS * LEVELS), np.arange(len(phrase.codes))
+    stressed, voiced = (np.flatnonzero(np.isin(phones, kind)) for kind in (_STRESSED, _VOICED))
+    if not len(stressed):
+        return phrase
+    start = np.searchsorted(phrase.phones, phrase.phones[stressed[-1]])
+    rise = np.interp(frames, [start, start + 0.8 * (voiced[-1] - start) + 1], [0, 1]) ** 1.5
+    low, high = rng.uniform(-2, 0.5) / 12, rng.uniform(6, 10) / 12
+    levels = np.digitize(low + (high - low) * rise, LEVEL_EDGES)
+    own = phrase.codes % LEVELS
+    levels = np.rint(own + (levels - own) * np.interp(frames, [start - 6, start], [0, 1])).astype(int)
+    return phrase._replace(codes=phrase.codes - own + levels, mark="?")
 
 
 def _join(phrases: list[Phrase]) -> Line:
@@ -79,7 +108,10 @@ def draw_line(clip: Clip, other: Clip | None, rng: np.random.Generator) -> tuple
     prompt_frames = rng.integers(40, 100) if rng.random() < 0.6 else rng.integers(100, 201)
     reference = _misheard(prompt.codes[:prompt_frames], rng)
     transcript = prompt.tokens[: prompt.spoken[len(reference) - 1] + 1] if rng.random() < 0.5 else []
-    line = _join(phrases[first:last])
+    *opening, ending = phrases[first:last]
+    if rng.random() < _LAST_WORDS_SHARE:
+        opening, ending = [], _last_words(ending, int(rng.integers(1, 3)))
+    line = _join([*opening, _asked(ending, rng) if rng.random() < _QUESTION_SHARE else ending])
     return Layout(transcript, reference, line.tokens), line
 
 

@@ -40,7 +40,7 @@ from dllm_tts.training.tiles import Tape
 _BLOCK_SIZES = {8: 0.04, 16: 0.08, 32: 0.82, 64: 0.06}
 _GUIDED_HEADS = [(1, 0, 0), (2, 0, 0), (2, 1, 1), (3, 0, 0), (4, 0, 0)]  # layer, head, tokens ahead
 _LINE_SHARE = 0.375  # of the clips in a batch that the codec also learns from
-_FRONTIER_SHARE = 0.7
+_FRONTIER_SHARE, _EMPTY_SHARE = 0.65, 0.15  # of the blocks
 _LENGTH_STEP = 32
 _UNTRAINED = "speller.safetensors", "lexicon.txt.xz", "lexicon.LICENSE"
 
@@ -113,12 +113,13 @@ class Lessons:
         layout, line = draw_line(self.data[number], None if other is None else self.data[other], rng)
         block_size = rng.choice(list(_BLOCK_SIZES), p=list(_BLOCK_SIZES.values()))
         masked = draw_mask(rng, len(line.codes) // block_size + 1, block_size, _FRONTIER_SHARE)
+        masked |= rng.random((len(masked), 1)) < _EMPTY_SHARE
         example = make_example(layout, line.codes, masked, EOS, MASK)
         # Cells far beyond anything known are close to chance, and are never the next to be revealed.
         cells = np.arange(block_size)
         distance = cells - np.maximum.accumulate(np.where(masked, -1, cells), 1)
         weights = example.weights[example.clean :, 0]
-        weights /= 1 + (distance.ravel() / 5) ** 2
+        weights /= 1 + (distance.ravel() / 12) ** 2
         spoken = np.pad(line.spoken, (0, masked.size - len(line.spoken)), mode="edge").clip(0, len(line.tokens) - 1)
         text = layout.read_first + np.arange(len(line.tokens) + 1)
         fields = (
