@@ -20,6 +20,7 @@ from dllm_tts.speech import Speech
 from dllm_tts.text.normalise import MOST_CHARACTERS
 from dllm_tts.text.pronunciations import respeller
 from dllm_tts.text.script import cut
+from dllm_tts.text.tags import only_tags, refuse_phones
 from dllm_tts.voices import Voice, examples, open_voice
 
 if TYPE_CHECKING:
@@ -125,7 +126,12 @@ class TTS(Engine):
         respell = respeller(pronunciations)
         if "language" not in self.spec.controls:
             self._check_letters(text, names, pronunciations or {}, respell)
-        return arrange(self, lines, settings.speed, respell)
+            refuse_phones(text)
+        return arrange(self, lines, settings.speed, lambda text: self._audible(respell(text)))
+
+    def _audible(self, text: str) -> str:
+        """Nothing, for a line such as “[laughter]” that this model has no sound for."""
+        return "" if only_tags(text) and self.family.reading(f"a {text}").strip(" ,;:.?!") == "a" else text
 
     def _check_letters(
         self, text: str, names: Collection[str], pronunciations: Mapping[str, str], respell: Callable[[str], str]

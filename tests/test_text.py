@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dllm_tts import Project
 from dllm_tts.errors import TextError
 from dllm_tts.models.frontend import MOST_TOKENS, lines
 from dllm_tts.models.tokens import MARK_IDS
@@ -43,6 +44,11 @@ READINGS = {
     "a 5 km run at 2 m/s": "a five kilometer run at two meters per second.",
     "50 m², 5 µm and π": "fifty square meters, five micrometers and pi.",
     "Lee et al., Fig. 3, pp. 10–12": "Lee and others, figure three, pages ten to twelve.",
+    "Ivan IV saw Apollo XI in size XL": "Ivan the fourth saw Apollo eleven in size XL.",
+    "XIV\n\nChapter CXX, the XIX century": "fourteen. Chapter one hundred twenty, the nineteenth century.",
+    "Henry V. An IV drip": "Henry V. An IV drip.",
+    "I. M. Pei is the U.S.A.'s": "I M Pei is the U-S-A's.",
+    "Well [laughs], it fell.[12] [sic]": "Well, it fell. sic.",
     "Queen Elizabeth I saw Acme™": "Queen Elizabeth the first saw Acme.",
 }
 
@@ -76,6 +82,30 @@ def test_text_is_read_as_a_person_would(typed, read):
         ("a live show", "live", "L AY V"),
         ("I have read it", "read", "R EH D"),
         ("I will read it", "read", "R IY D"),
+        ("Did he read it?", "read", "R IY D"),
+        ("He never read it", "read", "R EH D"),
+        ("Sandra read aloud", "read", "R EH D"),
+        ("Have you read it?", "read", "R EH D"),
+        ("She sat and read", "read", "R EH D"),
+        ("Let her read it", "read", "R IY D"),
+        ("We used to sing", "used", "Y UW S T"),
+        ("It is used to cut", "used", "Y UW Z D"),
+        ("making use of it", "use", "Y UW S"),
+        ("It may wound you", "wound", "W UW N D"),
+        ("He wound the clock", "wound", "W AW N D"),
+        ("She tears it up", "tears", "T EH R Z"),
+        ("other people's lives", "lives", "L AY V Z"),
+        ("Please separate them", "separate", "S EH P ER EY T"),
+        ("What is it for?", "for?", "F AO R"),
+        ("Yes, I can", "can", "K AE N"),
+        ("I can go", "can", "K AH N"),
+        ("his will to win", "will", "W IH L"),
+        ("It quivered", "quivered", "K W IH V ER D"),
+        ("She spoke dreamily", "dreamily", "D R IY M AH L IY"),
+        ("white vapour", "vapour", "V EY P ER"),
+        ("It will reecho", "reecho", "R IY EH K OW"),
+        ("a stonemason", "stonemason", "S T OW N M EY S AH N"),
+        ("Roger'd go", "Roger'd", "R AA JH ER D"),
         ("a blorfing noise", "blorfing", "B L AO R F IH NG"),
     ],
 )
@@ -123,6 +153,27 @@ def test_an_endless_sentence_keeps_every_word_once_and_in_order(tts, words):
     assert max(len(line.tokens) for line in spoken) <= MOST_TOKENS + 2
 
 
-def test_only_a_yes_or_no_question_is_marked_to_rise(tts):
-    endings = [line.tokens[-1] for line in lines("Is it far? Where is it?", tts.family.lexicon)]
-    assert endings == [MARK_IDS["?"], MARK_IDS["."]]
+RISING = [
+    "Is it far?", "So, are you coming?", "You did?", "When you go, will you write?", "Why, is it late?",
+    "Do you know where it is?", "Will you stay a day or two?", "Or is it the fourth?", "Ann, who lives here, is away?",
+]  # fmt: skip
+FALLING = [
+    "It is far.", "Where is it?", "Well, what is it?", "And to whom?", "If so, how?", "What's this, then?",
+    "Tea or coffee?", "Did he walk, or did he run all the way home?",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("sentence", RISING + FALLING)
+def test_only_a_yes_or_no_question_is_marked_to_rise(tts, sentence):
+    (line,) = lines(sentence, tts.family.lexicon)
+    assert line.tokens[-1] == MARK_IDS["?" if sentence in RISING else "."]
+
+
+def test_a_tag_is_never_read_out(tts, tmp_path):
+    script = "Yes. [applause]\n\n[Music]\n\nNo [sigh]."
+    assert tts.reading(script) == "Yes. No."
+    (project := Project(script, 0)).speak(tts)
+    project.export(tmp_path / "out.wav")
+    assert [line.take.reading for line in project.lines if line.take] == ["Yes.", "No."]
+    with pytest.raises(TextError, match="Only omnivoice reads"):
+        tts.reading("I [R EH1 D] it.")

@@ -20,6 +20,7 @@ from dllm_tts.text import script
 from dllm_tts.text.normalise import MOST_CHARACTERS
 from dllm_tts.text.pauses import MOST_PAUSE_S, MOST_PAUSES_S
 from dllm_tts.text.pronunciations import respeller
+from dllm_tts.text.tags import only_tags
 from dllm_tts.text.turns import name_key
 from dllm_tts.voices import Voice, open_voice
 
@@ -136,12 +137,12 @@ class Project:
         words = take.text == line.text and take.respelt == self.respell(line.text)
         return words and take.voice == fingerprint(self.voice_of(line.speaker))
 
-    @property
-    def respell(self) -> Callable[[str], str]:
+    def respell(self, text: str) -> str:
+        """What the model is given. `mini` has no sound for a line such as “[laughter]”."""
         if self._respeller[0] != self.pronunciations:
             respell = respeller(self.pronunciations)
             self._respeller = dict(self.pronunciations or {}), respell
-        return self._respeller[1]
+        return "" if only_tags(text := self._respeller[1](text)) and self.model == "mini" else text
 
     def asked(self, speaker: str) -> dict[str, Any]:
         """The settings for a speaker's lines. A design is the narrator's alone."""

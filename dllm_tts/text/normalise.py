@@ -13,6 +13,7 @@ from dllm_tts.text.addresses import read_street_addresses, read_web_addresses
 from dllm_tts.text.amounts import SIGNS
 from dllm_tts.text.numbers import read_numbers
 from dllm_tts.text.split import OPENERS
+from dllm_tts.text.tags import without_tags
 
 MOST_CHARACTERS = 200_000
 
@@ -31,7 +32,7 @@ _COMPARISONS = {"<": "less than", ">": "greater than", "<=": "at most", ">=": "a
 _MUTE = "$<>^|~\\"  # ASCII that means something, and has a reading only beside a number
 _GREEK_WORD = re.compile("[\u0370-\u03ff\u1f00-\u1fff]{2,}")
 _BREAK = re.compile(r"\n\n|\n(?=[-*] |\d\d?[.)] +[A-Z])")
-_INITIAL = re.compile(rf"\b([A-HJ-Z])\.(?= (?!(?:{'|'.join(sorted(OPENERS))})\b(?!\.))[A-Z])")
+_INITIAL = re.compile(rf"\b([A-HJ-Z]|I(?=\. [A-Z]\.))\.(?= (?!(?:{'|'.join(sorted(OPENERS))})\b(?!\.))[A-Z])")
 
 
 class Reading(NamedTuple):
@@ -121,7 +122,8 @@ def _compare(match: re.Match[str]) -> str:
 
 
 def _read(text: str) -> str:
-    text = spell_out(text)
+    text = spell_out(without_tags(text))
+    text = re.sub(r"(?<=\.[A-Z])\.(?='s\b)", "", text)
     text = re.sub(
         r"\b[A-Za-z](?:\.[A-Za-z])+\b(?:\.(?= [a-z]|,))?", lambda m: "-".join(re.findall(r"\w", m[0].upper())), text
     )

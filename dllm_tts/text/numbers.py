@@ -6,15 +6,23 @@ from collections.abc import Callable
 from dllm_tts.text.amounts import MEASURES, MONEY, SIGNS
 from dllm_tts.text.dates import TIMES, WHOLE_DATES, YEARS, Rule
 from dllm_tts.text.numerals import NUMBER, ROMAN, digits, groups, number, ordinal, pairs, words
+from dllm_tts.text.split import OPENERS
 
 _AFTER_PRONOUN = re.compile("['’]| [a-z]")
+_AFTER_INITIAL = re.compile(r"\. [A-Z]")
+_LETTERS_TOO = frozenset("XL XX XXX LX LI LV CV CC CI CL CLI CIV XC".split())
+_BARE_ROMAN = re.compile(
+    r"^(?:[IVX]{2,7}(?=\.? ?$|[.)] [A-Z]))|\b[IVX]{2,5}(?= [Cc]entury)|\b(?:XVIII|XVII|XIII|VIII|VII|XII|III)\b"
+    r"|(?<=[Cc]hapter )[ivx]{2,7}\b"
+)
 _COUNTED = frozenset(
     "act appendix article book bowl chapter class episode level part phase rocky scene section stage title type "
     "volume war".split()
 )
 _RANKED = frozenset(
     "Alexander Benedict Catherine Charles Edward Elizabeth Frederick George Henry James John Leo Louis Mary Napoleon "
-    "Nicholas Paul Peter Philip Pius Richard William".split()
+    "Nicholas Paul Peter Philip Pius Richard William Alfonso Clement Constantine Darius Ferdinand Francis Gregory "
+    "Gustav Innocent Ivan Joseph Leopold Ludwig Otto Ptolemy Ramesses Ramses Urban Victor Wilhelm".split()
 )
 
 
@@ -93,17 +101,29 @@ def _roman(match: re.Match[str]) -> str:
     if numeral not in ROMAN:
         return match[0]
     pronoun = numeral == "I" and name.lower() != "war" and _AFTER_PRONOUN.match(match.string, match.end())
-    if name.lower() in _COUNTED and not pronoun and numeral not in ("L", "XL"):
+    if name.lower() in _COUNTED and not pronoun and numeral not in ("L", "XL", "C"):
         return f"{title or ''}{name} {words(ROMAN[numeral])}"
-    known = name in _RANKED and (len(numeral) > 1 or numeral == "V" and not match.string.startswith(".", match.end()))
+    lone = numeral == "V" and not _AFTER_INITIAL.match(match.string, match.end())
+    known = name in _RANKED and (len(numeral) > 1 or lone)
     heir = title and title.strip() in _RANKED and numeral in ("II", "III", "IV")
     ruler = title in ("King ", "Queen ", "Pope ", "Emperor ", "Tsar ")
-    return f"{title or ''}{name} the {words(ROMAN[numeral], 'ordinal')}" if known or heir or ruler else match[0]
+    if known or heir or ruler:
+        return f"{title or ''}{name} the {words(ROMAN[numeral], 'ordinal')}"
+    plain = len(numeral) > 1 and numeral not in _LETTERS_TOO and not (numeral == "IV" and name in OPENERS)
+    return f"{title or ''}{name} {words(ROMAN[numeral])}" if plain else match[0]
+
+
+def _bare_roman(match: re.Match[str]) -> str:
+    """A heading, a list's number or a century."""
+    count = ROMAN.get(match[0].upper())
+    century = match.string.startswith((" century", " Century"), match.end())
+    return match[0] if count is None else words(count, "ordinal" if century else "cardinal")
 
 
 def read_numbers(text: str, insert: Callable[[str], str]) -> str:
     """`text` with no digit left in it. `insert` sets each reading apart from its neighbours with white space."""
-    text = re.sub(r"\b([A-Z][a-z]{1,20} )?([A-Z][A-Za-z]{1,20}) ([IVXL]{1,8})\b", _roman, text)
+    text = re.sub(r"\b([A-Z][a-z]{1,20} )?([A-Z][A-Za-z]{1,20}) ([IVXLC]{1,9})\b", _roman, text)
+    text = _BARE_ROMAN.sub(_bare_roman, text)
     for pattern, read in _RULES:
         if not re.search(r"\d", text):
             break

@@ -6,8 +6,8 @@ from num2words import num2words
 
 NUMBER = r"(?:\d{1,3}(?:,\d{3})++(?!\d)|\d++)(?:\.\d++)?"
 _ROMAN_UNITS = ["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"]
-_ROMAN_TENS = ["", "X", "XX", "XXX", "XL", "L", "LX", "LXX", "LXXX"]
-ROMAN = {_ROMAN_TENS[count // 10] + _ROMAN_UNITS[count % 10]: count for count in range(1, 90)}
+_ROMAN_TENS = ["", "X", "XX", "XXX", "XL", "L", "LX", "LXX", "LXXX", "XC"]
+ROMAN = {"C" * (n // 100) + _ROMAN_TENS[n // 10 % 10] + _ROMAN_UNITS[n % 10]: n for n in range(1, 200)}
 
 
 def words(count: int, form: str = "cardinal") -> str:
