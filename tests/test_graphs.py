@@ -62,7 +62,7 @@ def record(graph, *_, **__):
 @pytest.fixture(autouse=True)
 def _through_torch(monkeypatch):
     """As on a GPU."""
-    monkeypatch.setattr("dllm_tts.families.mini.fits", lambda model: False)
+    monkeypatch.setattr("dllm_tts.compute.exported.graphs_wanted", lambda: False)
 
 
 def imitate_graphs(monkeypatch, capture=record):

@@ -30,7 +30,7 @@ from dllm_tts.models.speller import Speller
 from dllm_tts.models.tokens import MARK_IDS
 from dllm_tts.runtime.cache import Caches
 from dllm_tts.runtime.cached import CachedBlocks
-from dllm_tts.runtime.exported import ExportedBlocks, Graph, fits
+from dllm_tts.runtime.exported import ExportedBlocks, pass_graph
 from dllm_tts.text.lexicon import Lexicon
 from dllm_tts.text.normalise import normalise
 from dllm_tts.text.phones import LEVELS, PARTS, PHONES
@@ -70,9 +70,9 @@ class Mini:
             cause = " ".join(str(error).split())[:200]
             raise ModelError(f"{folder} is not a whole dllm-tts checkpoint ({cause}).") from error
         self.model, self.codec = model.to(device, dtype), MiniCodec(codec.to(device))
-        self.graph = Graph(model) if fits(model) else None
-        for busiest in (codec.blocks, codec.lookups, *([] if self.graph else [model.backbone])):
-            pack(busiest, _ROW_STEP)
+        self.graph = pass_graph(model)
+        if not self.graph:
+            pack(model.backbone, _ROW_STEP)
         self.caches = Caches(self.model.backbone)
         # Its operations are too brief for a team of threads, which waits at each for whichever was displaced.
         # Two passes at once use two cores better, and more would only queue for the interpreter's lock.

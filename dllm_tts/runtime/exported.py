@@ -1,16 +1,13 @@
-"""`mini`'s denoiser on a CPU: each pass is one call to ONNX Runtime, with the layers' products in 8 bits.
-
-`recipes/mini/graph.py` exports the graph from the torch model. It holds no weights, so any checkpoint can fill it.
-"""
+"""`mini`'s denoiser on a CPU: each pass is one exported graph, with the layers' products in 8 bits."""
 
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from dllm_tts.compute.graphs import graphs_wanted
+from dllm_tts.compute.exported import Graph, exportable
 from dllm_tts.models.backbone import BackboneConfig
 from dllm_tts.models.mini import Layout, MiniModel
 
@@ -19,35 +16,8 @@ SHAPE = BackboneConfig(width=192, layers=5, heads=4, hidden=448)
 _NO_PAST = 2 * SHAPE.layers, 1, SHAPE.key_heads, 0, SHAPE.head_width
 
 
-def fits(model: MiniModel) -> bool:
-    weight = model.embedding.weight
-    return (model.backbone.config, weight.device.type, weight.dtype) == (
-        SHAPE,
-        "cpu",
-        torch.float32,
-    ) and graphs_wanted()
-
-
-def tensors(model: nn.Module) -> dict[str, Tensor]:
-    return dict([*model.named_parameters(), *model.named_buffers()])
-
-
-class Graph:
-    """A model's pass. Threads may share it, and it starts none of its own."""
-
-    def __init__(self, model: MiniModel) -> None:
-        from dllm_tts.compute.onnxruntime import onnxruntime
-
-        options, weights = onnxruntime.SessionOptions(), tensors(model)
-        options.intra_op_num_threads = 1
-        options.enable_mem_pattern = False  # it would keep a plan for each length of text
-        values = [onnxruntime.OrtValue.ortvalue_from_numpy(weight.numpy()) for weight in weights.values()]
-        options.add_external_initializers(list(weights), values)
-        self.session = onnxruntime.InferenceSession(GRAPH, options, ["CPUExecutionProvider"])
-        self.names = [value.name for value in self.session.get_inputs()]
-
-    def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        return self.session.run(None, dict(zip(self.names, inputs, strict=True)))
+def pass_graph(model: MiniModel) -> Graph | None:
+    return Graph(GRAPH, model) if model.backbone.config == SHAPE and exportable(model) else None
 
 
 class ExportedBlocks:
