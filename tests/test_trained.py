@@ -1,8 +1,12 @@
 """The model over a published codec: training computes what decoding and transformers do."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
+from accelerate.utils import send_to_device
 
 from benchmarks.plain import Plain, padded, read_qwen, write_qwen
 from dllm_tts.families.trained import Frames
@@ -12,7 +16,8 @@ from dllm_tts.models.trained_text import Reader, lines
 from dllm_tts.runtime.cache import Caches
 from dllm_tts.training.base_model import Base
 from dllm_tts.training.batches import Share
-from dllm_tts.training.objective import bidirectional, collate, draw_mask, make_example, normalised
+from dllm_tts.training.buffers import Buffers
+from dllm_tts.training.objective import bidirectional, collate, draw_mask, make_example, masked_loss, normalised
 from dllm_tts.training.tiles import GPU_STEP
 from dllm_tts.training.trained_task import Denoising
 from tests.test_method import DEVICES, logits, training_states
@@ -99,6 +104,7 @@ def test_the_backbone_gives_transformers_logits(bases, kind):
 def test_the_loss_and_gradients_are_the_plain_implementations(bases):
     examples = normalised([example(1, frames, 32) for frames in (20, 530, 64)])
     ours, plain = Denoising(from_base(bases["qwen2"])), Plain(bases["qwen2"], from_base(bases["qwen2"]))
+    Buffers(ours)
     losses = ours(collate(examples))["codes"], plain(padded(examples))["codes"]
     torch.testing.assert_close(*losses)
     sum(losses).backward()
@@ -107,6 +113,32 @@ def test_the_loss_and_gradients_are_the_plain_implementations(bases):
     torch.testing.assert_close(
         ours.model.backbone.layers[0].down.weight.grad, plain.qwen.layers[0].mlp.down_proj.weight.grad
     )
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("bf16", [False, True])
+def test_kept_buffers_train_as_torchs_own_layers_do(bf16, device):
+    batches = send_to_device([collate(normalised([example(3, frames, 8)])) for frames in (20, 45)], device)
+    stock, ours = (Denoising(small(3)).to(device) for _ in range(2))
+    buffers = Buffers(ours)
+    for between_steps in (buffers.refresh, buffers.release, buffers.refresh):
+        for model, batch in product((stock, ours), batches):
+            with torch.autocast(device, torch.bfloat16, enabled=bf16):
+                loss = model(batch)["codes"]
+            loss.backward()
+        for expected, weight in zip(stock.parameters(), ours.parameters(), strict=True):
+            assert (weight.grad - expected.grad).norm() <= (1e-2 if bf16 else 1e-5) * expected.grad.norm()
+            weight.data.copy_(expected.data.sub_(expected.grad))
+        stock.zero_grad()
+        ours.zero_grad(set_to_none=False)
+        between_steps()
+
+
+def test_the_loss_in_slices_is_torchs_cross_entropy():
+    scores, targets, weights = torch.randn(70, 65_537, requires_grad=True), torch.arange(70) * 900, torch.rand(70)
+    losses = masked_loss(scores, targets, weights), F.cross_entropy(scores, targets, reduction="none") @ weights
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(*(torch.autograd.grad(3 * loss, scores) for loss in losses), atol=1e-8, rtol=1e-4)
 
 
 @pytest.mark.parametrize("processes", [1, 2, 3, 8])

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 from dllm_tts.diffusion.staircase import PROMPT_BLOCK, Slots, corrupt
 from dllm_tts.runtime.cached import BlockModel
 from dllm_tts.runtime.cached import Layout as DecodingLayout
+from dllm_tts.training.buffers import slices
 from dllm_tts.training.tiles import CPU_STEP, Tape, Tiles, plan
 
 _ROW_STEP = 64  # lengths are rounded up, because CPU kernels are built anew for each shape
@@ -133,5 +134,24 @@ def read_both_copies(model: BlockModel, batch: Batch, watched: Sequence[int] = (
 
 def masked_loss(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     """The weighted sum of the cross-entropies."""
-    losses = F.cross_entropy(logits.flatten(0, -2).float(), targets.flatten(), reduction="none")
-    return (losses * weights.flatten()).sum()
+    return (_CrossEntropy.apply(logits.flatten(0, -2), targets.flatten()) * weights.flatten()).sum()
+
+
+class _CrossEntropy(torch.autograd.Function):
+    """Only a slice of the logits is ever in float32, where torch's own makes four whole copies."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, targets: Tensor) -> Tensor:
+        context.save_for_backward(logits, targets)
+        losses = torch.empty_like(targets, dtype=torch.float32)
+        for part, wanted, out in slices(logits, targets, losses):
+            out.copy_(F.cross_entropy(part.float(), wanted, reduction="none"))
+        return losses
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        logits, targets = context.saved_tensors
+        result = torch.empty_like(logits)
+        for part, wanted, scale, out in slices(logits, targets[:, None], gradient[:, None], result):
+            out.copy_(part.float().softmax(-1).mul_(scale).scatter_add_(1, wanted, -scale))
+        return result, None

@@ -17,6 +17,7 @@ from dllm_tts.compute.memory import check_room
 from dllm_tts.errors import SettingError
 from dllm_tts.models.backbone import Layer
 from dllm_tts.training.batches import Draw, Share, ahead
+from dllm_tts.training.buffers import Buffers, keeping_freed_memory
 from dllm_tts.training.config import Config
 from dllm_tts.training.state import State, gathered
 from dllm_tts.training.tiles import CPU_STEP, GPU_STEP
@@ -56,11 +57,17 @@ def rate_share(config: Config, step: int) -> float:
 class Trainer:
     """`model` takes a micro-batch and returns named losses, each its share of the whole step's.
 
-    `rates` gives the learning rate of those of its children that do not take the configuration's.
+    `rates` gives the learning rate of those of its children that do not take the configuration's. `stock`
+    leaves its layers as torch made them, as sharding also does.
     """
 
     def __init__(
-        self, model: nn.Module, config: Config, accelerator: Accelerator, rates: Mapping[str, float] | None = None
+        self,
+        model: nn.Module,
+        config: Config,
+        accelerator: Accelerator,
+        rates: Mapping[str, float] | None = None,
+        stock: bool = False,
     ) -> None:
         self.config, self.accelerator, self.device = config, accelerator, accelerator.device
         on_cpu, size = self.device.type == "cpu", sum(weight.numel() for weight in model.parameters())
@@ -75,22 +82,27 @@ class Trainer:
         )
         self.bf16 = config.precision == "bf16" or (config.precision == "auto" and _has_bf16(self.device))
         self.model = _sharded(model, self.device) if self.sharded else accelerator.prepare(model)
+        self.buffers = None if stock or self.sharded else Buffers(model)
         self.optimizers = _optimizers(model, config, rates or {})
         self.state = State(dict(model.named_parameters()), self.optimizers)
 
     def run(self, draw: Draw, until: int) -> Iterator[Report]:
         started = time.perf_counter()
-        for batches in ahead(draw, range(self.state.step, until), self.config.workers):
-            loaded, share = time.perf_counter(), rate_share(self.config, self.state.step)
-            losses = self._passes(batches)
-            norm = self._update(share)
-            times = loaded - started, time.perf_counter() - started
-            yield Report(self.state.step, losses, norm, share * self.config.learning_rate, *times)
-            started = time.perf_counter()
+        with keeping_freed_memory():
+            for batches in ahead(draw, range(self.state.step, until), self.config.workers):
+                loaded, share = time.perf_counter(), rate_share(self.config, self.state.step)
+                losses = self._passes(batches)
+                norm = self._update(share)
+                times = loaded - started, time.perf_counter() - started
+                yield Report(self.state.step, losses, norm, share * self.config.learning_rate, *times)
+                started = time.perf_counter()
 
     @torch.no_grad()
     def evaluate(self, batches: Sequence[Any]) -> dict[str, float]:
-        return self._passes(batches)
+        losses = self._passes(batches)
+        if self.buffers:  # to make room for the copy that speaks the samples
+            self.buffers.release()
+        return losses
 
     def average(self) -> dict[str, Tensor]:
         """The weights' moving average. Every process must call this, and the main one gets it."""
@@ -101,6 +113,8 @@ class Trainer:
 
     def _passes(self, batches: Sequence[Any]) -> dict[str, float]:
         totals: dict[str, Any] = defaultdict(float)
+        if self.buffers:
+            self.buffers.refresh()
         for left, batch in zip(range(len(batches) - 1, -1, -1), batches, strict=True):
             # Sharded gradients are summed after every pass, since no process has room for whole ones.
             with self.accelerator.no_sync(self.model) if left and not self.sharded else nullcontext():
@@ -124,7 +138,7 @@ class Trainer:
             for group in optimizer.param_groups:
                 group["lr"] = rate_share * group["peak"]
             optimizer.step()
-            optimizer.zero_grad()
+            optimizer.zero_grad(set_to_none=not self.buffers)
         state.step += 1
         # The average looks back over at most a tenth of the steps, so an early checkpoint is not mostly the start.
         newest = min(1.0, max(1 - self.config.average, 10 / state.step))
