@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tarfile
 import time
+from unittest.mock import patch
 
 import av
 import numpy as np
@@ -244,7 +245,9 @@ def test_an_output_that_holds_something_else_is_refused_and_left_whole(corpus, t
             prepare(*arguments, workers=1)
     with FileLock(data / ".lock"), pytest.raises(OutputError, match="another process"):
         prepare(corpus, data, mimi, workers=1)
-    assert prepare(moved := corpus.rename(tmp_path / "moved"), data, mimi, workers=1).encoded == 0
+    with patch("dllm_tts.training.preparing.find_clips", wraps=find_clips) as walks:
+        assert prepare(moved := corpus.rename(tmp_path / "moved"), data, mimi, workers=1).encoded == 0
+    assert walks.call_count == 1
     for transcript in moved.glob("*.txt"):
         transcript.unlink()
     with pytest.raises(FormatError, match="No clip .* no transcript"):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
-from itertools import islice
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import Any
 
@@ -48,19 +48,22 @@ def prepare(
 ) -> Summary:
     """Makes `folder` hold the corpus as it is now. `progress` is told of clips as they are dealt with."""
     corpus, folder = corpus.expanduser(), folder.expanduser()
-    if next(find_clips(corpus, speaker_folders), None) is None:
+    walk = find_clips(corpus, speaker_folders)
+    if (first := next(walk, None)) is None:
         raise FormatError(f"{corpus} holds no audio files and no tar files.")
     with _claimed(folder):
         origin, devices = _read_origin(folder), worker_devices(encoding.codec, torch.device(device), workers)
         encoder = Encoder(encoding, devices[0] if len(devices) == 1 else torch.device("cpu"))
         info = encoder.info
         recipe = VERSION, info.name, info.codebooks, info.fingerprint, float(encoding.longest_s)
+        found, preview = tee(chain([first], walk))
         if origin is not None and any(map(_has_clips, _shards(folder))):
-            _check_origin(folder, origin, corpus, info, first_keys(find_clips(corpus, speaker_folders), recipe))
+            _check_origin(folder, origin, corpus, info, first_keys(preview, recipe))
+        del preview  # or all that the walk finds would be kept for it
         _write_origin(folder, corpus, info)
         shelf = _Shelf(folder, progress)
         with encoders(encoder, encoding, devices) as submit:
-            plans = plan_shards(find_clips(corpus, speaker_folders), recipe, shelf.find)
+            plans = plan_shards(found, recipe, shelf.find)
             shelf.fill(plans, submit, (len(devices) > 1) * len(devices) * _QUEUED_A_WORKER)
         _finish(folder, corpus, info, shelf.summary)
         return shelf.summary
