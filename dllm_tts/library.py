@@ -13,12 +13,12 @@ from filelock import FileLock
 
 from dllm_tts.errors import OutputError, VoiceError
 from dllm_tts.storage import replacing
+from dllm_tts.text.names import name_key
 from dllm_tts.voices import (
     SUFFIX,
     Voice,
     example_voice,
     examples,
-    name_key,
     open_voice,
     pack,
     read_voice,

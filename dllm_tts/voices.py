@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import unicodedata
 import zlib
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
@@ -19,6 +18,7 @@ from dllm_tts.audio.cleaning import levelled
 from dllm_tts.audio.reading import HIGHEST_RATE, read_audio
 from dllm_tts.audio.reference import speech_window
 from dllm_tts.errors import AudioError, FormatError
+from dllm_tts.text.names import name_key
 
 FORMAT, VERSION, SUFFIX = "dllm-tts-voice", 1, ".voice"
 LARGEST_VOICE_BYTES = 8_000_000
@@ -80,12 +80,6 @@ def examples() -> dict[str, Example]:
 def example_voice(name: str) -> Voice:
     """Always the same object, so that a model encodes it once."""
     return replace(_from_clip(examples()[name].path, examples()[name].transcript), checked=True)
-
-
-def name_key(name: str) -> str:
-    """What two spellings of one name share: letter case, spacing and invisible characters do not count."""
-    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
-    return " ".join("".join(x for x in folded if unicodedata.category(x) != "Cf").split())
 
 
 def saved_folder() -> Path:

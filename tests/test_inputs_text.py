@@ -206,6 +206,14 @@ def test_real_speech_is_levelled_smoothly_as_it_comes(recording, gain):
     assert np.abs(np.diff(np.log(levelled[heard] / source[heard])) / np.diff(heard)).max() < 0.05
 
 
+@pytest.mark.parametrize("frames", [4, 8, 12])
+def test_small_pieces_do_not_make_the_first_word_loud(recording, frames):
+    speech = recording[np.argmax(np.abs(recording) > 0.01) :] * 10 ** ((TARGET_LUFS - loudness(recording, 16_000)) / 20)
+    leveller, size = Leveller(16_000), 320 * frames
+    opening = np.concatenate([leveller.push(speech[at : at + size], False) for at in range(0, 3840, size)])
+    assert 20 * np.log10(opening.std() / speech[:3840].std()) < 3.5
+
+
 def test_a_seed_gives_the_same_samples_and_trace_after_a_restart(events, tmp_path):
     program = (
         "import sys, numpy, dllm_tts; cast = {'Anna': 'hazel', 'Ben': 'alder'}; "

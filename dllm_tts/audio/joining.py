@@ -39,7 +39,9 @@ class Leveller:
         """The gain that suits the line so far, moved a little to make up for what earlier pieces were given."""
         heard_s = len(self.heard) / _FRAMES_PER_S
         target = TARGET_LUFS + (0 if last else _OPENING_DB * min(1, 0.5 / heard_s))
-        most_db = _MOST_GAIN_DB if last else min(_MOST_GAIN_DB, _TRUST_DB + _TRUST_DB_PER_S * heard_s)
+        # Less than the standard's block measures too quiet, which would make the first word loud.
+        trust_db = (_TRUST_DB + _TRUST_DB_PER_S * heard_s) * min(1, len(self.heard) / _BLOCK_FRAMES) ** 2
+        most_db = _MOST_GAIN_DB if last else min(_MOST_GAIN_DB, trust_db)
         gain_db = plain_db = min(target - _loudness(self.heard), most_db)
         for _ in range(_AMENDS_TRIES if len(self.given) else 0):
             over_db = _loudness(self._with(powers, self._ramp(10 ** (gain_db / 20), samples))) - target

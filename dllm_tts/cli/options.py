@@ -1,9 +1,12 @@
 """The options, inputs and checks that several commands share."""
 
+import gc
 import inspect
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from itertools import combinations
 from pathlib import Path
 from typing import Annotated, get_type_hints
@@ -54,10 +57,20 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def load(model: str | None, device: str | None, watermark: bool = True) -> "dllm_tts.TTS":
+    _import_quickly()
     tts = dllm_tts.load(model, device, watermark=watermark, warm=False)
     if tts.spec.restriction:
         typer.echo(tts.spec.restriction, err=True)
     return tts
+
+
+def _import_quickly() -> None:
+    """Collecting garbage among torch's objects, as they are made and again at exit, finds none and takes a second."""
+    if "torch" not in sys.modules:
+        gc.disable()
+        import_module("dllm_tts.loading")
+        gc.freeze()
+        gc.enable()
 
 
 def given_text(text: str | None, file: Path | None) -> str:
@@ -78,14 +91,14 @@ def given_pronunciations(file: Path | None) -> dict[str, str]:
 
 def given_speakers(pairs: list[str] | None) -> dict[str, str]:
     """Each speaker's name, and the file or name of their voice."""
-    from dllm_tts.text.turns import name_key
+    from dllm_tts.text.names import speaker_key
 
     sources: dict[str, str] = {}
     for pair in pairs or ():
         name, _, source = (part.strip() for part in pair.partition("="))
         if not (name and source):
             raise SettingError(f"--speaker takes a name, “=” and a voice, as in Ann=hazel, not “{pair}”.")
-        if name_key(name) in map(name_key, sources):
+        if speaker_key(name) in map(speaker_key, sources):
             raise SettingError(f"The speaker “{name}” is given two voices.")
         sources[name] = source
     return sources

@@ -20,7 +20,6 @@ from dllm_tts.editing.words import written
 from dllm_tts.family import Segment
 from dllm_tts.models.mini import EOS, LONGEST_PAUSE_FRAMES, MASK, Layout
 from dllm_tts.models.tokens import tokenize
-from dllm_tts.runtime.cached import CachedBlocks
 from dllm_tts.text.phones import LEVELS, PARTS
 from dllm_tts.voices import Voice
 
@@ -58,8 +57,7 @@ class MiniEditor:
         size, lead, given = _canvas(before, route.frames, after)
         past = before[: len(before) - lead]
         layout = _continuing(Layout(prompt.transcript, prompt.codes, tokens), past, len(given))
-        ids = torch.from_numpy(layout.ids).to(family.model.rows.device)
-        blocks = CachedBlocks(family.model, family.caches, layout, family.model.embed(ids), size, past=prompt.past)
+        blocks = family.denoiser(layout, size, prompt.past)
         for_codes, for_sound = rng.spawn(2)
         rule = Threshold(settings, for_codes, Bridge(route, lead))
         job = Job(blocks, rule, Plan(size, len(given), MASK, EOS if EOS in given else None), index, given)

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+import dllm_tts.compute.onnxruntime  # noqa: F401  (before DNSMOS imports it with its telemetry on)
 from dllm_tts.compute.packing import pack
 from dllm_tts.errors import ModelError
 

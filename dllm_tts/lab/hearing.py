@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from itertools import groupby, takewhile
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from dllm_tts.diffusion.events import END, UNKNOWN
-from dllm_tts.engine import Engine
 from dllm_tts.errors import FormatError
 from dllm_tts.lab.timeline import Block, name_of
 from dllm_tts.voices import Voice
+
+if TYPE_CHECKING:
+    from dllm_tts.engine import Engine
 
 _CONTEXT_S = 0.4  # of the speech before a block, which leads the decoder into it
 _FADE_S, _CEILING = 0.004, 0.95
@@ -24,7 +26,7 @@ class Guess(NamedTuple):
     speed: float
     level: float  # the RMS of the real speech over the same frames
 
-    def sound(self, engine: Engine, voice: Voice) -> np.ndarray:
+    def sound(self, engine: "Engine", voice: Voice) -> np.ndarray:
         if len(self.codes) == self.context_frames:  # the guess is that the speech has ended
             return np.zeros(round(_CONTEXT_S * engine.sample_rate), np.float32)
         samples = _decode(engine, self.codes, voice, self.speed)
@@ -51,7 +53,7 @@ def guess(blocks: list[Block], index: int, steps: int, audio: np.ndarray, sample
     return Guess(np.concatenate([context, own]), len(context), segment.settings.speed, _rms(real))
 
 
-def rebuilt_sound(blocks: list[Block], voice: Voice, engine: Engine) -> Iterator[tuple[int, np.ndarray]]:
+def rebuilt_sound(blocks: list[Block], voice: Voice, engine: "Engine") -> Iterator[tuple[int, np.ndarray]]:
     """A trace's codes in any voice: each segment's samples, and the offset that the trace gives them."""
     for _, group in groupby(blocks, lambda block: block.committed.segment):
         own = list(group)
@@ -65,7 +67,7 @@ def _codes(blocks: list[Block], codebooks: int) -> np.ndarray:
     return codes[: len(codes) // codebooks * codebooks].reshape(-1, codebooks)
 
 
-def _decode(engine: Engine, codes: np.ndarray, voice: Voice, speed: float) -> np.ndarray:
+def _decode(engine: "Engine", codes: np.ndarray, voice: Voice, speed: float) -> np.ndarray:
     """A frame with an id that has no sound repeats the one before it."""
     sounding = (codes < engine.family.vocabulary).all(1)
     held = np.maximum.accumulate(np.where(sounding, np.arange(len(codes)), 0))

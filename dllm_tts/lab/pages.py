@@ -7,7 +7,6 @@ from pathlib import Path
 from string import Template
 from typing import TYPE_CHECKING, Any
 
-from dllm_tts.engine import Engine
 from dllm_tts.errors import OutputError
 from dllm_tts.lab.exhibits import exhibit, packed
 from dllm_tts.lab.hearing import Guess, guess
@@ -16,6 +15,7 @@ from dllm_tts.storage import check_writable, replacing
 from dllm_tts.voices import Voice
 
 if TYPE_CHECKING:
+    from dllm_tts.engine import Engine
     from dllm_tts.speech import Speech
 
 DRAWING = "blocks.js", "heatmap.js"  # the live view draws with these too
@@ -47,7 +47,7 @@ def check_page_path(path: str | os.PathLike[str]) -> None:
         raise OutputError(f"Cannot write {path}: the name must end in .html.")
 
 
-def save_page(speech: "Speech", path: str | os.PathLike[str], speaker: tuple[Engine, Voice] | None) -> None:
+def save_page(speech: "Speech", path: str | os.PathLike[str], speaker: "tuple[Engine, Voice] | None") -> None:
     check_page_path(path)
     run = exhibit(speech)
     if speaker is not None:
@@ -75,5 +75,5 @@ def first_guesses(speech: "Speech", slow: bool) -> dict[str, Guess]:
     return guesses
 
 
-def heard_guesses(guesses: dict[str, Guess], voice: Voice, engine: Engine) -> dict[str, Any]:
+def heard_guesses(guesses: dict[str, Guess], voice: Voice, engine: "Engine") -> dict[str, Any]:
     return {place: packed(each.sound(engine, voice), engine.sample_rate) for place, each in guesses.items()}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from dllm_tts.errors import TextError
 from dllm_tts.projects.journal import fingerprint
-from dllm_tts.text.turns import name_key
+from dllm_tts.text.names import speaker_key
 from dllm_tts.voices import Voice, example_voice, examples
 
 MOST_SPEAKERS = 500
@@ -22,8 +22,8 @@ class Cast:
 
     def spelt(self, speaker: str) -> str:
         """A name as the project spells it."""
-        known = {"narrator": ""} | {name_key(name): name for name in self.voices}
-        return known.get(name_key(speaker), " ".join(speaker.split()))
+        known = {"narrator": ""} | {speaker_key(name): name for name in self.voices}
+        return known.get(speaker_key(speaker), " ".join(speaker.split()))
 
     def check_room(self, speakers: Iterable[str]) -> None:
         if len({*speakers, *(self.voices.keys() - self.stand_ins)}) > MOST_SPEAKERS:

@@ -17,11 +17,11 @@ from dllm_tts.projects.journal import Journal, fingerprint
 from dllm_tts.projects.lines import Line, Take, carry_over
 from dllm_tts.projects.recording import Recording
 from dllm_tts.text import script
+from dllm_tts.text.names import speaker_key
 from dllm_tts.text.normalise import MOST_CHARACTERS
 from dllm_tts.text.pauses import MOST_PAUSE_S, MOST_PAUSES_S
 from dllm_tts.text.pronunciations import respeller
 from dllm_tts.text.tags import only_tags
-from dllm_tts.text.turns import name_key
 from dllm_tts.voices import Voice, open_voice
 
 LineEvents = Generator[tuple[int, Event], None, None]
@@ -202,8 +202,8 @@ class Project:
 
     def _names(self, text: str, *more: str) -> list[str]:
         known = [*self.voices, *more]
-        keys = set(map(name_key, known))
-        return [name for name in known if name] + [n for n in script.speakers(text) if name_key(n) not in keys]
+        keys = set(map(speaker_key, known))
+        return [name for name in known if name] + [n for n in script.speakers(text) if speaker_key(n) not in keys]
 
     def _cut(self, text: str, *more: str) -> None:
         written = list(script.cut(text, self._names(text, *more)))

@@ -63,17 +63,11 @@ class Work:
             return
         tts, seen = self.tts, list[Event]()
         seconds = _PHRASE_S_PER_STEP * settings.steps * sum(len(gap.phrases) for gap in draft.gaps)
-
-        def silent(events: Iterator[Event]) -> Iterator[Event]:
-            """The model's own sound is not yet at the recording's level, so it is not played."""
-            for event in self.run.until_over(events):
-                seen.append(event)
-                if not isinstance(event, Audio):
-                    yield event
-
         if draft.gaps:
             with closing(self.speaker.run(tts, partial(fill, draft.gaps, seed, settings), seconds)) as events:
-                yield from messages(self.run.number, silent(events))
+                # The model's own sound is not yet at the recording's level, so it is not played.
+                steps = (event for event in self.run.recorded(events, seen) if not isinstance(event, Audio))
+                yield from messages(self.run.number, steps)
         if not self.run.over:
             HOUSEKEEPER.make_room(self.recording.samples.nbytes)
             self.result = draft.finish(seen, seed, editor(tts.spec, tts.name).keeps_noise)

@@ -22,7 +22,7 @@ def live_view(sample_rate: int) -> gr.HTML:
     return gr.HTML("", html_template=static("view.html"), js_on_load=script, elem_id="view", rate=sample_rate)
 
 
-def message(run: int | str, **content: object) -> str:
+def message(run: int, **content: object) -> str:
     """A JSON string with only what is new. Gradio sends values as differences, which garbles lists that shrink."""
     return json.dumps({"run": run, **content}, separators=(",", ":"))
 

@@ -14,7 +14,7 @@ from dllm_tts.studio.lab_actions import LabActions
 from dllm_tts.studio.lab_bench import Bench
 from dllm_tts.studio.lab_requests import understood
 from dllm_tts.studio.replies import QUIETLY, static
-from dllm_tts.studio.runs import Run
+from dllm_tts.studio.runs import Run, end_run
 from dllm_tts.studio.shelf import Shelf
 from dllm_tts.studio.speaker import Speaker
 from dllm_tts.studio.visitors import Visitors
@@ -59,4 +59,4 @@ class LabTab:
 
 
 def _stop(request: gr.Request, event: gr.EventData) -> None:
-    Run(request, event.number + 1, "lab")
+    end_run(request, event.number, "lab")

@@ -26,7 +26,7 @@ class _Tab:
 class Run:
     def __init__(self, request: gr.Request, number: int, view: str = "") -> None:
         """Each `view` numbers its own runs."""
-        self.number, self._tab = number, _end(request, number - 1, view)
+        self.number, self._tab = number, end_run(request, number - 1, view)
 
     @property
     def over(self) -> bool:
@@ -36,6 +36,12 @@ class Run:
         for item in items:
             if self.over:
                 return
+            yield item
+
+    def recorded(self, items: Iterable[Item], seen: list[Item]) -> Iterator[Item]:
+        """`until_over`, which also adds each item to `seen`."""
+        for item in self.until_over(items):
+            seen.append(item)
             yield item
 
 
@@ -67,10 +73,11 @@ class Runs:
 
 
 def _stop(request: gr.Request, number: int) -> None:
-    _end(request, number)
+    end_run(request, number)
 
 
-def _end(request: gr.Request, number: int, view: str = "") -> _Tab:
+def end_run(request: gr.Request, number: int, view: str = "") -> _Tab:
+    """Ends a run, and all before it."""
     with _TURN:
         tab = _tab(request.session_hash, view)
         tab.ended = max(tab.ended, number)

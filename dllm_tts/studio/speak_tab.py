@@ -105,7 +105,7 @@ class SpeakTab:
             with closing(stream):
                 if heard:
                     yield message(number, heard=True), *rest[:2], heard, gr.update(open=True)
-                for update in messages(number, _recorded(run.until_over(stream), seen)):
+                for update in messages(number, run.recorded(stream, seen)):
                     yield update, *rest
         if run.over:
             return
@@ -123,12 +123,6 @@ class SpeakTab:
             return replace(voice, transcript=transcript) if transcript and not voice.transcript else voice
         path = uploaded(clip, "There is no voice yet: pick an example, upload a clip or record one.")
         return self.open_clip(path, transcript or None)
-
-
-def _recorded(stream: Iterator[Event], seen: list[Event]) -> Iterator[Event]:
-    for event in stream:
-        seen.append(event)
-        yield event
 
 
 def _source(voice: Voice | None, heard: str) -> str:

@@ -20,7 +20,8 @@ from dllm_tts.studio.refusals import Refusal
 from dllm_tts.studio.shelf import Shelf
 from dllm_tts.studio.speaker import Order, Speaker
 from dllm_tts.studio.speech_response import Delivery, SpeechResponse
-from dllm_tts.voices import examples, name_key
+from dllm_tts.text.names import name_key
+from dllm_tts.voices import examples
 
 MOST_CHARACTERS = 4096
 OPENAI_VOICES = {

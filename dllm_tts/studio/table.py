@@ -1,16 +1,17 @@
 """Packs a project's lines into the messages that the page's table draws."""
 
+import json
 import re
 import uuid
 from collections.abc import Iterable, Sequence
 
 from dllm_tts import TTS, DllmTtsError, Project
-from dllm_tts.studio.feed import message
 
 
 def rows(project: Project, tts: TTS | None, indices: Iterable[int], **more: object) -> str:
     changed = {index: _row(project, tts, index) for index in indices}
-    return message(uuid.uuid4().hex, total=len(project.lines), rows=changed, **more)
+    # The page acts only on a change of value, so no two are alike.
+    return json.dumps({"id": uuid.uuid4().hex, "total": len(project.lines), "rows": changed, **more})
 
 
 def whole(project: Project, tts: TTS | None, voices: Sequence[tuple[str, str]]) -> str:

@@ -1,11 +1,11 @@
 """Tells a speaker's name at the start of a line from prose that happens to have a colon there."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from dllm_tts.errors import TextError
+from dllm_tts.text.names import speaker_key
 from dllm_tts.text.pauses import PAUSE
 from dllm_tts.text.split import is_closed
 
@@ -57,13 +57,8 @@ class _Turn(NamedTuple):
         return re.sub(rf"^(?:{PAUSE}|\W)*+", "", self.rest)[:1]
 
 
-def name_key(name: str) -> str:
-    """What two spellings of one name have in common."""
-    return re.sub(r"[\s._]", "", unicodedata.normalize("NFKC", name).casefold().replace("’", "'"))
-
-
 def cast(text: str, names: Collection[str] | None) -> dict[str, str]:
-    """Each speaker under its `name_key`. Names that are given must cover every turn in the text."""
+    """Each speaker under its `speaker_key`. Names that are given must cover every turn in the text."""
     if names is None:
         return _detect(text)
     known: dict[str, str] = {}
@@ -72,8 +67,8 @@ def cast(text: str, names: Collection[str] | None) -> dict[str, str]:
             raise TextError(
                 f"“{name}” cannot be a speaker's name, which has 1 to {MOST_NAME_CHARACTERS} characters and no : * [ ]."
             )
-        if known.setdefault(name_key(name), name) != name:
-            raise TextError(f"“{known[name_key(name)]}” and “{name}” are the same speaker; keep one of them.")
+        if known.setdefault(speaker_key(name), name) != name:
+            raise TextError(f"“{known[speaker_key(name)]}” and “{name}” are the same speaker; keep one of them.")
     if known:
         # Detection is slow beside this search, so it runs only if there is something that it could find.
         known.setdefault("narrator", "")
@@ -104,7 +99,7 @@ def could_be_turn(text: str) -> bool:
 
 
 def _find(name: str, known: Mapping[str, str]) -> str | None:
-    return known.get(name_key(name), known.get(name_key(_bare(name))))
+    return known.get(speaker_key(name), known.get(speaker_key(_bare(name))))
 
 
 def _bare(name: str) -> str:
@@ -120,7 +115,7 @@ def _refuse_strangers(text: str, known: Mapping[str, str]) -> None:
 def _detect(text: str, known: Mapping[str, str] = {}) -> dict[str, str]:
     """The speakers besides the `known` ones, in order of appearance and as they are first spelled."""
     turns = [turn for turn in _turns(text, known) if not _is_heading(turn, text)]
-    keys = [name_key(_bare(turn.name)) for turn in turns]
+    keys = [speaker_key(_bare(turn.name)) for turn in turns]
     recurring = len(set(keys)) < len(keys) or not known.keys().isdisjoint(keys)
     dialogue = len(turns) > 1 and not turns[0].opening.isdigit() and (recurring or turns[0].first)
     replies = {keys[at] for at in range(1, len(keys) - 1) if keys[at - 1] == keys[at + 1]}
@@ -132,8 +127,8 @@ def _detect(text: str, known: Mapping[str, str] = {}) -> dict[str, str]:
     }
     spellings: dict[str, str] = {}
     for name in map(_bare, _NAMES.findall("\n" + text) if found else ()):
-        if name_key(name) in found:
-            spellings.setdefault(name_key(name), name)
+        if speaker_key(name) in found:
+            spellings.setdefault(speaker_key(name), name)
     return spellings
 
 
