@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
+import dllm_tts.compute.onnxruntime  # Piper's, too, sends no telemetry
 from dllm_tts.voices import open_voice
 
 VOICE = "willow"
@@ -17,8 +18,6 @@ class Engine(NamedTuple):
 
 
 def mini() -> Engine:
-    import dllm_tts
-
     tts = dllm_tts.load("mini")
     voice = tts.voice(VOICE)
 
@@ -90,7 +89,7 @@ def _untrained_pocket(variant: str) -> Any:
 
 ENGINES: dict[str, Callable[[], Engine]] = {
     "mini": mini,
-    "Piper ljspeech-medium": piper,
+    "Piper medium": piper,
     "Pocket TTS": lambda: pocket("english"),
     "Pocket TTS 2M": lambda: pocket("english_2m_2026-10"),
 }

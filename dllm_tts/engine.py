@@ -60,7 +60,7 @@ class Engine:
         self.sample_rate, self.defaults = family.sample_rate, spec.defaults
         self._prompts: WeakKeyDictionary[Voice, object] = WeakKeyDictionary()
         self._heard: WeakKeyDictionary[Voice, tuple[str, bool] | None] = WeakKeyDictionary()
-        self._batcher = Batcher(family.pace.lanes)
+        self._batcher = Batcher(family.pace.lanes, family.pace.helped)
         self._threads = one_thread if family.pace.one_thread else nullcontext
 
     def transcribed(self, voice: Voice) -> Voice:

@@ -47,6 +47,7 @@ class Pace:
     look_ahead: int = 7  # how many of a caller's later requests may be under way
     lanes: int = 1  # passes that may run at once
     one_thread: bool = False  # whether each operation keeps to one core
+    helped: bool = False  # whether a thread of its own fills a lane that the callers leave spare
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice, repeat, zip_longest
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import dllm_tts
 from dllm_tts import Audio, Committed, DllmTtsError, Finished, Revealed
 from dllm_tts.compute.batching import Batch, Rounding
 from dllm_tts.compute.packing import pack
@@ -19,7 +21,7 @@ from dllm_tts.diffusion import loop
 from dllm_tts.engine import Request
 from dllm_tts.families.mini import _STRIDE
 from dllm_tts.family import Pace
-from dllm_tts.runtime.batcher import MOST_JOBS
+from dllm_tts.runtime.batcher import MOST_JOBS, Batcher
 
 SHORT, MIDDLING = "Yes.", "The kettle is on."
 LONG = "The tide came in over the flats, and one by one the boats began to lift and swing at their moorings."
@@ -41,10 +43,17 @@ def passes(tts, monkeypatch):
     """The jobs of each pass through torch, held weakly. One thread takes the events, so it has the only lane."""
     monkeypatch.setattr(tts.family, "graph", None)
     monkeypatch.setattr(tts.family, "pace", Pace(one_thread=True))
-    monkeypatch.setattr(tts._batcher, "lanes", 1)
+    monkeypatch.setattr(tts, "_batcher", Batcher())
     seen, run = [], loop._pass
     monkeypatch.setattr(loop, "_pass", lambda jobs: seen.append(list(map(weakref.ref, jobs))) or run(jobs))
     return seen
+
+
+@pytest.fixture(scope="module")
+def helped():
+    """As it is loaded where there are several cores."""
+    with patch("torch.get_num_threads", return_value=2):
+        return dllm_tts.load("mini")
 
 
 @pytest.fixture
@@ -97,13 +106,13 @@ CHOICES = st.fixed_dictionaries(
 
 @settings(max_examples=3)
 @given(st.lists(st.tuples(st.sampled_from(TEXTS), st.integers(0, 1), st.integers(0, 99), CHOICES), min_size=3))
-def test_each_request_gets_exactly_what_it_would_alone(tts, voices, drawn):
+def test_each_request_gets_exactly_what_it_would_alone(tts, helped, voices, drawn):
     requests = [
         Request(text, voices[who], seed, tts.spec.settings("", **given)) for text, who, seed, given in drawn[:6]
     ]
     expected = alone(tts, requests)
     for together in (interleaved, as_a_script, in_threads):
-        assert together(tts, requests) == expected
+        assert together(helped, requests) == expected
 
 
 @pytest.mark.parametrize(
@@ -184,6 +193,19 @@ def test_a_caller_that_stops_listening_soon_costs_nothing_and_loses_nothing(tts,
     alone(tts, [ask(LONG, 1)])
     assert job.block == 2
     assert [gist([*heard, *stalled])] == alone(tts, [ask(LONG)])
+
+
+def test_a_helper_denoises_ahead_of_a_busy_caller_and_then_ends(tts, helped, ask):
+    requests = [ask(LONG), ask(MIDDLING)]
+    stream, heard = helped.stream_each(requests), []
+    while len(helped._batcher.tickets) < 2 or not isinstance(heard[-1][1], Committed):
+        heard.append(next(stream))
+    for thread in threading.enumerate():
+        if thread.name == "dllm-tts helper":
+            thread.join()
+    now, next_line = sorted(helped._batcher.tickets, key=lambda ticket: ticket.early)
+    assert (now.job.block - now.blocks_read, next_line.job.reason) == (2, "eos")
+    assert gist([*heard, *stream]) == sum(alone(tts, requests), [])
 
 
 def test_a_mistake_is_raised_when_its_turn_comes(tts, ask):

@@ -2,62 +2,46 @@
 
 import copy
 import os
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from torch import nn
 
 import dllm_tts
+from benchmarks.rounding import divergences, renderings
 from dllm_tts import Audio
-from dllm_tts.codecs.mini.codec import MiniCodec
 from dllm_tts.compute.exported import in_8_bits
-from dllm_tts.families.mini import denoiser
+from dllm_tts.loading import fetch
 from dllm_tts.models.backbone import BackboneConfig
-from dllm_tts.models.frontend import lines
-from dllm_tts.models.mini import MASK, Layout, MiniModel
-from dllm_tts.runtime.cache import Caches
-from dllm_tts.runtime.exported import ExportedBlocks, pass_graph
+from dllm_tts.models.mini import MiniModel
+from dllm_tts.runtime.exported import pass_graph
 
 TEXT = "The tide came in over the flats, and one by one the boats began to lift and swing at their moorings."
 
 
-def retrained(network):
-    network, rng = copy.deepcopy(network), torch.Generator().manual_seed(0)
-    for weight in network.parameters():
-        weight *= 1 + 0.3 * torch.randn(weight.shape, generator=rng)
-    return network
+@pytest.fixture(scope="module")
+def retrained(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("retrained"), torch.Generator().manual_seed(0)
+    shutil.copytree(fetch("mini"), folder, dirs_exist_ok=True)
+    for name in ("model.safetensors", "codec.safetensors"):
+        weights = load_file(fetch("mini") / name)
+        save_file(
+            {key: x * (1 + 0.2 * torch.randn(x.shape, generator=rng)) for key, x in weights.items()}, folder / name
+        )
+    return dllm_tts.load(folder)
 
 
-@pytest.mark.parametrize(("weights", "size"), [(copy.copy, 32), (retrained, 13)])
-@torch.inference_mode()
-def test_a_pass_gives_nearly_the_torch_models_probabilities(tts, voice, weights, size):
-    model, prompt, rng = weights(tts.family.model), tts.prompt(voice), np.random.default_rng(0)
-    (line,) = lines(tts.reading(TEXT), tts.family.lexicon)
-    own, other = (Layout(prompt.transcript, prompt.codes, line.tokens) for _ in range(2))
-    pair = denoiser(model, Caches(model.backbone), own, size), ExportedBlocks(pass_graph(model), other, size)
-    divergences = []
-    for block in np.reshape(tts.speak(TEXT, voice, seed=0).trace.replay()[0][: 4 * size], (4, size)):
-        for masked in (size, size // 2, 1):
-            cells = torch.from_numpy(np.sort(rng.permutation(size)[:masked]))
-            canvas = torch.from_numpy(block).index_fill(0, cells, MASK)
-            exact, rough = (blocks.logits(blocks.forward([blocks], [canvas])[0], cells)[0] for blocks in pair)
-            divergences += (exact.exp() * (exact - rough)).sum(-1).abs().tolist()
-        for blocks in pair:
-            blocks.commit(block)
-    assert 0 < np.mean(divergences) < 0.01
-
-
-@pytest.mark.parametrize("weights", [copy.copy, retrained])
-@torch.inference_mode()
-def test_the_renderer_gives_nearly_the_torch_networks_features(tts, voice, weights):
-    codec, encoding = MiniCodec(weights(tts.family.codec.network)), tts.prompt(voice).encoding
-    rough = codec.render(encoding.codes, encoding.timbre)
-    codec.graph = None
-    for exact, own in zip(codec.render(encoding.codes, encoding.timbre), rough, strict=True):
-        assert 0 < np.std(own - exact) < 0.05 * np.std(exact)
+@pytest.mark.parametrize(("name", "block_size"), [("tts", 32), ("retrained", 45)])
+def test_the_graphs_give_nearly_what_torch_does(request, voice, name, block_size):
+    tts = request.getfixturevalue(name)
+    assert 0 < np.mean(np.abs(list(divergences(tts, TEXT, voice, block_size)))) < 0.01
+    for exact, rough in renderings(tts, voice):
+        assert 0 < np.std(rough - exact) < 0.05 * np.std(exact)
 
 
 def test_the_renderer_takes_a_single_frame(tts, voice):

@@ -77,8 +77,9 @@ class Mini:
         # Its operations are too brief for a team of threads, which waits at each for whichever was displaced.
         # Two passes at once use two cores better, and more would only queue for the interpreter's lock.
         self.pace = Pace(lanes=2, one_thread=True) if device.type == "cpu" else Pace()
-        if self.graph:  # its passes are not shared, so early work would save nothing
-            self.pace = replace(self.pace, look_ahead=0)
+        if self.graph:  # its passes are not shared, so early work pays only on another core
+            helped = torch.get_num_threads() > 1
+            self.pace = replace(self.pace, look_ahead=int(helped), helped=helped)
 
     def prompt(self, voice: Voice) -> Prompt:
         encoding = self.codec.encode(voice.samples, voice.sample_rate)

@@ -1,14 +1,15 @@
-"""The worker that steps all of a model's jobs together. It has no thread: a caller that must wait does the work."""
+"""The worker that steps all of a model's jobs together. A caller that must wait does the work."""
 
 import os
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from weakref import WeakSet
 
+from dllm_tts.compute.threads import one_thread
 from dllm_tts.diffusion.events import Committed, Revealed
 from dllm_tts.diffusion.loop import Job, step
 from dllm_tts.errors import ModelError
@@ -42,8 +43,9 @@ class Ticket:
 
 
 class Batcher:
-    def __init__(self, lanes: int = 1) -> None:
-        """`lanes` passes may run at once, each in a caller's thread."""
+    def __init__(self, lanes: int = 1, helped: bool = False) -> None:
+        """`lanes` passes may run at once, each in a caller's thread. With `helped`, a thread fills a spare lane."""
+        self.helped, self.helping = helped, False
         self.lanes, self.running, self.numbers = lanes, 0, count()
         self.tickets: set[Ticket] = set()
         self.busy: set[Ticket] = set()
@@ -66,26 +68,54 @@ class Batcher:
         """A job's next event, or None after its last."""
         ticket.early = False
         while not ticket.unread and (ticket.wants_a_step or ticket in self.busy):
-            self._work_or_wait(ticket)
+            self._step(lambda: self._callers_batch(ticket))
         with self.changed:
             event = ticket.unread.popleft() if ticket.unread else None
         if event is None and ticket.job.error:
             raise ticket.job.error
-        ticket.blocks_read += isinstance(event, Committed)
+        if isinstance(event, Committed):
+            ticket.blocks_read += 1
+            self._call_helper()
         return event
 
-    def _work_or_wait(self, own: Ticket) -> None:
+    def _call_helper(self) -> None:
+        with self.changed:
+            if self.helped and not self.helping and self._spare():
+                threading.Thread(target=self._help, name="dllm-tts helper", daemon=False).start()
+                self.helping = True
+
+    def _help(self) -> None:
+        """Denoises while a caller makes sound, or works on an earlier line. It ends as soon as there is no work."""
+        with one_thread():
+            while self._step(self._helpers_batch):
+                pass
+
+    def _helpers_batch(self) -> list[Ticket]:
+        self.helping = bool(batch := self._spare())
+        return batch
+
+    def _spare(self) -> list[Ticket]:
+        """A job for a lane that no caller needs. Early ones come first, since their callers will not step them."""
+        active = self._active()
+        if max(self.running, sum(not ticket.early for ticket in active)) >= self.lanes:
+            return []
+        return sorted(set(active) - self.busy, key=lambda ticket: (not ticket.early, ticket.last_pass))[:1]
+
+    def _callers_batch(self, own: Ticket) -> list[Ticket]:
+        self.changed.wait_for(lambda: own.unread or own not in self.busy and not self._blocked(own))
+        return [] if own.unread or not own.wants_a_step else self._gather(own)
+
+    def _step(self, choose: Callable[[], list[Ticket]]) -> bool:
         batch: list[Ticket] = []
         made = None
         try:
             with self.changed:
-                self.changed.wait_for(lambda: own.unread or own not in self.busy and not self._blocked(own))
-                if own.unread or not own.wants_a_step:
-                    return
-                batch = self._gather(own)
+                if not (batch := choose()):
+                    return False
                 self.busy.update(batch)
                 self.running += 1
             made = step([ticket.job for ticket in batch])
+            return True
         finally:
             if batch:
                 self._deliver(batch, made)
@@ -102,7 +132,7 @@ class Batcher:
         heard = [ticket for ticket in active if not ticket.early]
         if any(ticket.opening for ticket in heard):
             active = heard
-        share = -(-len(active) // max(1, min(self.lanes, len(heard))))
+        share = -(-len(active) // max(1, min(self.lanes, len(heard) + self.helping)))
         others = [ticket for ticket in active if ticket not in self.busy and ticket is not own]
         others.sort(key=lambda ticket: (ticket.early, not ticket.opening, ticket.last_pass))
         return [own, *others[: max(0, min(share, MOST_JOBS) - 1)]]
@@ -123,6 +153,7 @@ class Batcher:
         for ticket in self.busy:
             ticket.spoil()
         self.running, self.tickets, self.busy, self.changed = 0, set(), set(), threading.Condition()
+        self.helping = False
 
 
 def _after_fork() -> None:
