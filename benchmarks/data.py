@@ -1,5 +1,10 @@
-"""How fast `prepare` runs, and what reading its shards costs as they grow: `python -m benchmarks.data`."""
+"""How fast `prepare` runs, and what reading its shards costs as they grow.
 
+`python -m benchmarks.data [--only reading|mini|mimi]`
+"""
+
+import argparse
+import multiprocessing
 import shutil
 import subprocess
 import sys
@@ -15,13 +20,14 @@ from dllm_tts.codecs.pretrained import CodecInfo
 from dllm_tts.training.shards import Clip, Data, shard_path, write_index, write_shard
 from dllm_tts.voices import examples
 
-BATCH_CLIPS, STEPS = 128, 50
+BATCH_CLIPS, STEPS, SHARDS = 128, 50, (20, 2000)
+COPIES = {"mini": 14, "mimi": 7}  # of each example voice
 
 
-def preparing(root: Path, codec: str, copies: int) -> None:
+def preparing(root: Path, codec: str) -> None:
     (corpus := root / codec).mkdir()
     for name, voice in examples().items():
-        for copy in range(copies):
+        for copy in range(COPIES[codec]):
             shutil.copy(voice.path, corpus / f"{name}{copy}.flac")
             (corpus / f"{name}{copy}.txt").write_text(voice.transcript, encoding="utf-8")
     for workers in ("1", "2"):
@@ -43,25 +49,30 @@ def write_random(folder: Path, shards: int) -> None:
     write_index(folder, CodecInfo("xcodec2", "", 16_000, 50, 1, 2**16, ""), range(shards))
 
 
-def reading(folder: Path) -> None:
+def reading(folder: Path) -> str:
     before, data, start = psutil.Process().memory_info().rss, Data(folder), time.process_time()
     for step in range(STEPS):
         assert all(data[number].text for number in data.draw(0, step * BATCH_CLIPS, BATCH_CLIPS))
     batch_ms = (time.process_time() - start) / STEPS * 1000
     grown_mb = (psutil.Process().memory_info().rss - before) / 1e6
     size = f"{len(data):,} clips, {data.total_frames / 50 / 3600:.0f} h"
-    print(f"read {size}: {batch_ms:.0f} ms a batch of {BATCH_CLIPS}, {grown_mb:.1f} MB")
+    return f"read {size}: {batch_ms:.0f} ms a batch of {BATCH_CLIPS}, {grown_mb:.1f} MB"
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--only", choices=["reading", *COPIES])
+    only = parser.parse_args().only
     print(machine())
     with tempfile.TemporaryDirectory() as scratch:
-        for shards in (20, 2000):
+        for shards in SHARDS if only in (None, "reading") else ():
             write_random(folder := Path(scratch) / str(shards), shards)
-            subprocess.run([sys.executable, "-m", "benchmarks.data", folder], check=True)
-        preparing(Path(scratch), "mini", 14)
-        preparing(Path(scratch), "mimi", 7)
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                print(pool.apply(reading, [folder]))
+        for codec in COPIES:
+            if only in (None, codec):
+                preparing(Path(scratch), codec)
 
 
 if __name__ == "__main__":
-    reading(Path(sys.argv[1])) if sys.argv[1:] else main()
+    main()

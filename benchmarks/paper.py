@@ -1,6 +1,6 @@
 """Takes `paper` at full size from clips to speech, with random Qwen2 and X-Codec2 weights, so nothing is downloaded.
 
-`python -m benchmarks.paper [--device cuda]` needs 17 GB of memory and 20 GB of disk.
+`python -m benchmarks.paper [--layers N] [--device cuda]` needs 17 GB of memory and 20 GB of disk at full depth.
 """
 
 import argparse
@@ -28,7 +28,8 @@ from dllm_tts.voices import example_voice, examples
 
 @torch.inference_mode()
 def compare(root: Path, device: str) -> str:
-    base, ids = Base(str(write_qwen(root / "qwen"))), torch.arange(0, 151_936, 1187)
+    base = Base(str(root / "qwen"))
+    ids = torch.linspace(0, base.text_ids - 1, 128).long()
     base.fill(model := TrainedModel(base.backbone, base.text_ids, 1, 1))
     cache = Caches(model.backbone).lend(model, 1, len(ids))
     hidden = cache.read(model.embed(-1 - MARKS - ids), torch.arange(len(ids))[:, None])
@@ -43,7 +44,7 @@ def encode(root: Path, device: str) -> str:
     Xcodec2Model(Xcodec2Config()).save_pretrained(root / "xcodec2")
     codec, voices = load_codec("xcodec2", root / "xcodec2", device), map(example_voice, list(examples())[:2])
     clips = [
-        Clip(str(number), voice.transcript, "one", codec.encode(voice.samples, voice.sample_rate)[:200])
+        Clip(str(number), voice.transcript or "", "one", codec.encode(voice.samples, voice.sample_rate)[:200])
         for number, voice in enumerate(voices)
     ]
     (root / "data").mkdir()
@@ -74,15 +75,17 @@ def timed(stage: Callable[[Path, str], str], root: Path, device: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser()
+    parser.add_argument("--layers", type=int, default=24)
     parser.add_argument("--device", default="cpu")
-    device = parser.parse_args().device
+    options = parser.parse_args()
     print(machine())
     with (
         tempfile.TemporaryDirectory() as root,
         multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool,
     ):
+        pool.apply(write_qwen, [Path(root) / "qwen"], {"num_hidden_layers": options.layers})
         for stage in (compare, encode, learn, speak):
-            print(pool.apply(timed, [stage, Path(root), device]))
+            print(pool.apply(timed, [stage, Path(root), options.device]), flush=True)
 
 
 if __name__ == "__main__":
