@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 
 PARITY = $(VENV)-parity
 
-.PHONY: run test lint bench evaluation parity bench-released verify gpu deploy
+.PHONY: run test lint bench samples evaluation parity bench-released verify gpu deploy
 
 run: $(VENV)/.base
 	$(BIN)/python app.py
@@ -26,6 +26,9 @@ bench: $(VENV)/.dev $(VENV)/.bench
 	$(BIN)/python -m benchmarks.service
 	$(BIN)/python -m benchmarks.length
 	$(BIN)/python -m benchmarks.script
+
+samples: $(VENV)/.dev
+	$(BIN)/python -m recipes.samples
 
 evaluation: $(VENV)/.eval
 

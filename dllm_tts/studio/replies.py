@@ -12,7 +12,12 @@ import gradio as gr
 from dllm_tts import DllmTtsError
 from dllm_tts.errors import AudioError
 
-QUIETLY: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private", "concurrency_limit": None}
+QUIETLY: dict[str, Any] = {
+    "show_progress": "hidden",
+    "show_progress_on": [],  # or each output runs a hidden timer, on every frame
+    "api_visibility": "private",
+    "concurrency_limit": None,
+}
 
 
 def static(name: str) -> str:

@@ -20,6 +20,7 @@ from dllm_tts.studio.replies import static
 from dllm_tts.studio.shelf import Shelf
 from dllm_tts.studio.speech_api import routes
 
+_LOOK_EVERY_S, _PROGRESS_EVERY_S = 0.008, 0.1
 _SPARE_THREADS = 40  # for the page's quick functions, while every caller holds a thread
 
 # System fonts, so that the page asks no other host for anything.
@@ -63,6 +64,8 @@ def serve(shelf: Shelf, access: Access, host: str, port: int | None, wait: bool 
     os.environ.update(GRADIO_ANALYTICS_MAX_EVENTS="100", GRADIO_ANALYTICS_CACHE_FREQUENCY=str(10**9))
     HOUSEKEEPER.watch(page := build(shelf, access))
     page.api_open = False  # a call that skipped the queue would have no session of its own
+    # The queue looks for work a thousand times a second, and each look takes the interpreter's lock from the model.
+    page._queue.sleep_when_free, page._queue.progress_update_sleep_when_free = _LOOK_EVERY_S, _PROGRESS_EVERY_S
     try:
         page.launch(
             server_name=host,

@@ -1,7 +1,8 @@
 // Folds a stream's events into blocks. A cell is `frame * codebooks + codebook`, and a row is a step.
 
 const GIVEN = -1;  // the row of a cell that was known before the first step
-const count = (number, noun, plural = `${noun}s`) => `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
+const NUMBERS = new Intl.NumberFormat("en");
+const count = (number, noun, plural = `${noun}s`) => `${NUMBERS.format(number)} ${number === 1 ? noun : plural}`;
 
 class Block {
   steps = [];

@@ -8,20 +8,28 @@ const EMPTY = Object.assign(new Block({ block_frames: 32, codebooks: 1, settings
 const PATIENCE_MS = 500, FRAME_MS = 40;
 let run = null, blocks = [], focus = EMPTY, look = null, heard = false;
 
-function figure(name, value) {
-  find(`[data-figure=${name}]`).textContent = value;
+// Replacing a text node would make the browser match the page's styles again, and wake Gradio's observers.
+function write(selector, value) {
+  const part = find(selector), text = String(value);
+  if (!part.firstChild) part.textContent = text;
+  else if (part.firstChild.data !== text) part.firstChild.data = text;
 }
 
+const figure = (name, value) => write(`[data-figure=${name}]`, value);
+
 function show(block) {
-  if (focus.button) Object.assign(focus.button, { ariaCurrent: null, tabIndex: -1 });
-  focus = block;
   drawBlock(find(".hero"), block, block.shown, look, true);
+  if (block !== focus) {
+    if (focus.button) Object.assign(focus.button, { ariaCurrent: null, tabIndex: -1 });
+    if (block.button) Object.assign(block.button, { ariaCurrent: "true", tabIndex: 0 });
+    focus = block;
+  }
   if (!block.button) return;
-  Object.assign(block.button, { ariaCurrent: "true", tabIndex: 0 });
-  find("h2").textContent = `Block ${block.number} of ${blocks.length}`;
-  find(".where").textContent = `Step ${block.shown} of ${block.finished ? block.steps.length : block.rows}`;
-  find(".reading").textContent = block.segment.text;
-  find(".hero").ariaLabel = block.describe();
+  write("h2", `Block ${block.number} of ${blocks.length}`);
+  write(".where", `Step ${block.shown} of ${block.finished ? block.steps.length : block.rows}`);
+  write(".reading", block.segment.text);
+  const label = block.finished ? block.button.ariaLabel : block.describe();
+  if (find(".hero").ariaLabel !== label) find(".hero").ariaLabel = label;
 }
 
 function reveal(block, shown) {
@@ -48,13 +56,10 @@ const handlers = {
   started(event) {
     Object.assign(run, { started: event, clock: run.sounded, frameSeconds: 1 / event.frame_rate / (event.settings.speed ?? 1) });
     figure("seed", event.seed);
-    find(".by").textContent = event.model;
+    write(".by", event.model);
     find(".by-threshold").hidden = !event.controls.includes("threshold");
     if (event.given.length) find(".by-given").hidden = false;
     find(".live").classList.toggle("layered", event.codebooks > 1);
-  },
-  revealed() {
-    figure("passes", run.folded.passes);
   },
   committed(_, block) {
     block.seconds = block.spoken * run.frameSeconds;
@@ -74,7 +79,7 @@ const handlers = {
 function receive(event) {
   const block = run.folded.fold(event);
   if (block && !block.button) addBlock(block);
-  handlers[event.kind](event, block);
+  handlers[event.kind]?.(event, block);
 }
 
 // Brings the pictures up to `position` seconds into the speech.
@@ -87,8 +92,8 @@ function catchUp(position) {
     const waiting = performance.now() - block.born > PATIENCE_MS && !player.sources.size && !run.done;
     const shown = Math.min(block.steps.length, waiting ? Infinity : Math.max(1, block.shown, Math.ceil(share * 1.1 * block.steps.length)));
     if (reveal(block, shown) && run.following && (position < Infinity || run.next === blocks.length - 1)) {
+      if (block !== focus) find(".blocks").scrollTop = block.button.offsetTop - 4;
       show(block);
-      find(".blocks").scrollTop = block.button.offsetTop - 4;
     }
     if (!block.finished || shown < block.steps.length) return;
   }
@@ -129,6 +134,7 @@ watch("value", () => {
   if (!run.animating) setTimeout(animate, 0, run);
   Object.assign(run, { opened: true, failed: false, animating: true });
   message.events?.forEach(receive);
+  if (run.folded.passes) figure("passes", run.folded.passes);
   if (message.done) {
     const made = message.summary ?? `${run.sounded.toFixed(1)} s of speech in ${count(blocks.length, "block")}, by ${run.started.rule}.`;
     Object.assign(run, { done: true, summary: [made, ...message.notes].join(" ") });
