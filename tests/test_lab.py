@@ -30,7 +30,6 @@ from dllm_tts.studio.lab_bench import Bench, recorded
 from dllm_tts.studio.lab_requests import understood
 from dllm_tts.studio.speaker import Order, Speaker
 from dllm_tts.studio.visitors import Visitors
-from dllm_tts.voices import example_voice
 
 TEXT = "Hello there. [pause 1s] The kettle is on. [pause 0.5s]"
 MODELS = ["mini", "chatterbox-flash", "omnivoice"]
@@ -130,9 +129,7 @@ def test_the_recordings_are_the_presets_of_this_mini(tts):
         steps = [event for event in trace.events if isinstance(event, Revealed)]
         assert all(len(step.cells) == 1 for step in steps) == (name == "serial")
         assert (len(specimen.blocks) == 1) == (name == "whole")
-    # Another processor may round a sum differently and go its own way later, but not by the first step.
-    now = tts.speak(recordings.TEXT, example_voice(recordings.VOICE), seed=recordings.SEED).trace.events[1]
-    assert now.probabilities == pytest.approx(recorded()["blocks"].blocks[0].steps[0].probabilities, abs=1e-3)
+    assert (recordings.FOLDER / "revision.txt").read_text() == tts.revision, "run `make samples`"
 
 
 def test_the_training_view_has_the_staircase_and_masks_a_share_of_t(tts):

@@ -10,6 +10,7 @@ REPEATS = 5
 def main() -> None:
     tts = dllm_tts.load("mini")
     voice = tts.voice(VOICE)
+    (FOLDER / "revision.txt").write_text(tts.revision)
     for name in PRESETS:
         runs = [tts.speak(TEXT, voice, seed=SEED, **preset(name, tts.spec, 1)) for _ in range(REPEATS)]
         median = sorted(runs, key=lambda speech: speech.trace.totals.elapsed_s)[REPEATS // 2]
