@@ -8,7 +8,7 @@ from dllm_tts.models.omnivoice.design import ATTRIBUTES
 from dllm_tts.models.omnivoice.languages import LANGUAGES
 
 MINI = Spec(
-    Settings(steps=8, temperature=0.9, follow_text=True),
+    Settings(steps=4, temperature=0.9, follow_text=True),
     about="Small, offline and quick on any computer. English.",
     editor="dllm_tts.editing.mini:MiniEditor",
 )

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dllm_tts import Committed, Revealed, Settings
+from dllm_tts.diffusion.chain import Chain
 from dllm_tts.diffusion.loop import Job, Plan
 from dllm_tts.diffusion.rules import Threshold, propose, select
 from dllm_tts.diffusion.settings import ORDERS
@@ -220,6 +221,21 @@ def test_following_the_text_says_every_phone_in_order_whatever_the_model_wants(w
     said = [name for name, _ in groupby(PHONES[code // (PARTS * LEVELS)] for code in codes)]
     meant = [name for name, _ in groupby(phone for word in words for phone in word)]
     assert said in ([*meant, "SIL"], ["SIL", *meant, "SIL"])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_one_step_gives_brief_sounds_their_time_even_if_no_cell_is_sure_of_them(seed):
+    rng, lengths = np.random.default_rng(seed), np.array([3, 5, 1, 1, 6, 1, 1, 1, 5, 8])
+    sounds = np.array([0, 1, 2, 3, 4, 2, 3, 5, 1, 6])  # some come twice
+    ends = (lengths * rng.gamma(16, 1 / 16, (2000, len(lengths)))).cumsum(1)
+    places = (np.arange(32)[:, None, None] + 0.5 > ends[:, :-1]).sum(-1)
+    chances = np.stack([(sounds[places] == sound).mean(1) for sound in range(7)], 1)
+    line = Chain(sounds, np.ones(len(sounds), bool), np.full(len(sounds), 99), 1)
+    hanging_back, middle, hurrying = (
+        line.propose(chances, np.full(32, 99), np.arange(32), quantile).tolist() for quantile in (0.1, 0.5, 0.9)
+    )
+    assert middle == sounds.repeat(lengths).tolist()
+    assert hanging_back.count(6) < middle.count(6) < hurrying.count(6)
 
 
 def test_following_the_text_moves_a_stuck_model_on():

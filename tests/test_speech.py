@@ -13,6 +13,7 @@ import torch
 
 import dllm_tts
 from dllm_tts import Audio, Committed, DllmTtsError, Finished, Speech, Trace
+from dllm_tts.codecs.mini.analysis import analyse
 from dllm_tts.codecs.streaming import StreamingDecoder
 from dllm_tts.loading import BUNDLED
 from dllm_tts.voices import examples
@@ -177,3 +178,11 @@ def test_a_lone_sound_is_held_and_as_loud_as_a_sentence(tts, word):
         assert pyloudnorm.Meter(speech.sample_rate).integrated_loudness(np.pad(speech.audio, 800)) == pytest.approx(
             -23, abs=3
         )
+
+
+@pytest.mark.parametrize("voice", ["willow", "alder", "maple"])
+@pytest.mark.parametrize("words", ["Are you coming with me", "Really"])
+def test_a_question_ends_higher_than_the_same_words_as_a_statement(tts, voice, words):
+    pitches = (analyse(tts.speak(words + mark, voice, seed=0).audio).pitch_hz for mark in "?.")
+    asked, stated = (np.median(hz[hz > 0][-15:]) for hz in pitches)
+    assert 12 * np.log2(asked / stated) > 2

@@ -266,6 +266,18 @@ def test_mini_fine_tunes_both_networks_and_tiny_keeps_its_codec(mini_data, tmp_p
     assert tuned.spec == tts.spec and tuned.speak("Hello there.", seed=0).duration_s > 0.3
 
 
+def test_a_learning_rate_of_zero_trains_the_codec_alone(mini_data, tmp_path):
+    folder = quickly(
+        mini_data, tmp_path / "run", "mini", init="mini", shape={"batch_size": 2}, steps=1, learning_rate=0
+    )
+    same = [
+        (folder / x).read_bytes() == (BUNDLED / "mini" / x).read_bytes()
+        for x in ("model.safetensors", "codec.safetensors")
+    ]
+    assert same == [True, False]
+    assert logged(folder, "train/clarity")[1] > 0
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

@@ -1,6 +1,7 @@
 """DLLM-TTS's rule. A step makes two choices: a code for each masked cell, and which cells to reveal."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 import torch
@@ -9,6 +10,9 @@ from torch import Tensor
 from dllm_tts.diffusion.chain import Chain
 from dllm_tts.diffusion.loop import Choice, Considered, runners_up
 from dllm_tts.diffusion.settings import GREEDY_BELOW, Settings
+
+# In standard deviations: how far a step's timing strays at a temperature of one, and how far it hangs back for clarity.
+_TIMING_SPREAD, _CARE = 0.25, 0.2
 
 
 @dataclass
@@ -65,20 +69,17 @@ def propose(logits: Tensor, temperature: float, rng: np.random.Generator) -> tup
 def propose_along(
     chain: Chain, logits: Tensor, canvas: np.ndarray, cells: np.ndarray, temperature: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `propose`, but the codes are chosen together, so that they say the chain's sounds in order."""
+    """As `propose`, but the codes say the chain's sounds in order, and all cells share their draws.
+
+    Cells that draw apart disagree about where a sound ends, and make its variants flutter.
+    """
     probabilities = logits.softmax(-1).cpu().numpy()
     grouped = np.zeros((len(cells), -(-logits.shape[1] // chain.variants), chain.variants), np.float32)
     grouped.reshape(len(cells), -1)[:, : logits.shape[1]] = probabilities
-
-    def perturbed(chances: np.ndarray) -> np.ndarray:
-        """The largest of a row of these is a sample at the temperature."""
-        return np.log(chances + 1e-30) - temperature * np.log(
-            rng.standard_exponential(chances.shape, np.float32) + 1e-30
-        )
-
-    rows = np.arange(len(cells))
-    sounds = chain.best(perturbed(np.einsum("csv->cs", grouped)), canvas, cells)
-    codes = np.minimum(sounds * chain.variants + perturbed(grouped[rows, sounds]).argmax(1), logits.shape[1] - 1)
+    timing, variant = map(NormalDist().cdf, temperature * rng.normal(0, [_TIMING_SPREAD, 1]) - [_CARE, 0])
+    rows, sounds = np.arange(len(cells)), chain.propose(np.einsum("csv->cs", grouped), canvas, cells, timing)
+    cumulative = grouped[rows, sounds].cumsum(1)
+    codes = sounds * chain.variants + (cumulative < variant * cumulative[:, -1:]).sum(1)
     return codes, probabilities[rows, codes]
 
 

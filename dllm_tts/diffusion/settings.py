@@ -28,7 +28,7 @@ MEANINGS = {
     "steps": "The most forward passes for one block. Fewer is faster and rougher.",
     "block_size": "Frames that are denoised together.",
     "threshold": "A code surer than this is revealed at once.",
-    "temperature": "Zero always takes the likeliest code.",
+    "temperature": "How much chance there is in the codes. Zero leaves none.",
     "order": "Which cells go when too few pass the threshold: by confidence or by position.",
     "follow_text": "Allow only codes that say the text's sounds in order.",
     "speed": "One is the voice's own pace.",
@@ -80,6 +80,7 @@ class Settings:
     def rule(self) -> str:
         if self.temperature == 0 and self.order == "confidence" and not self.follow_text:
             return "the paper's rule: the likeliest codes, surest first"
-        codes = f"codes sampled at temperature {self.temperature:g}" if self.temperature else "the likeliest codes"
+        unsampled = "typical codes, not sampled" if self.follow_text else "the likeliest codes"
+        codes = f"codes sampled at temperature {self.temperature:g}" if self.temperature else unsampled
         kept = " and kept to the text" if self.follow_text else ""
         return f"{codes}{kept}, {'surest' if self.order == 'confidence' else 'earliest'} first"

@@ -40,12 +40,13 @@ class Bridge(Chain):
         self.route, self.first_frame, self.variants = route, first_frame, LEVELS
         self.committed = np.zeros(0, int)
 
-    def best(self, scores: np.ndarray, canvas: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    def propose(self, chances: np.ndarray, canvas: np.ndarray, cells: np.ndarray, quantile: float) -> np.ndarray:
+        """The route has planned the timing, so the `quantile` has no say."""
         route = self.route
         known = np.r_[self.committed, canvas, [MASK] * route.frames][self.first_frame :][: route.frames, None]
         table = np.where((known == MASK) | (known // LEVELS == route.units), 0, -np.inf)
         frames = cells + len(self.committed) - self.first_frame
-        table[frames] = scores[:, route.units]
+        table[frames] = np.log(chances[:, route.units] + 1e-30)
         return route.follow(table)[frames]
 
     def commit(self, canvas: np.ndarray) -> None:

@@ -12,8 +12,8 @@ MARKS = ["^", ",", ".", "?", "<eos>"]
 MARK_IDS = {mark: 2 * len(PHONES) + index for index, mark in enumerate(MARKS)}
 TOKENS = 2 * len(PHONES) + len(MARKS)
 
-_SOUNDS = np.array([[name[:2] for name in PHONES].index(phone[:2]) for phone in PHONES])  # stress aside
-_TOKEN_SOUNDS = np.r_[_SOUNDS, _SOUNDS, np.zeros(len(MARKS), int)]
+SOUNDS = np.array([[name[:2] for name in PHONES].index(phone[:2]) for phone in PHONES])  # stress aside
+_TOKEN_SOUNDS = np.r_[SOUNDS, SOUNDS, np.zeros(len(MARKS), int)]
 
 
 def tokenize(items: Iterable[Sequence[str] | str]) -> list[int]:
@@ -49,7 +49,7 @@ class Cursor:
 
     def advance(self, codes: np.ndarray) -> None:
         phones = codes[codes < len(PHONES) * PARTS * LEVELS] // (PARTS * LEVELS)
-        for sound, _ in groupby(_SOUNDS[phones].tolist()):
+        for sound, _ in groupby(SOUNDS[phones].tolist()):
             if sound != self.last_sound:
                 cost = self.cost + 0.9
                 np.minimum(cost[1:], self.cost[:-1] + (self.sounds[1:] != sound), out=cost[1:])

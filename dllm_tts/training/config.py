@@ -135,5 +135,7 @@ def _check_effect(config: Config, codec: str, given: set[str], fine_tuning: bool
     if config.width % (2 * config.heads) or config.heads % (2 if codec == "mini" else config.groups):
         needs = "even" if codec == "mini" else "a multiple of groups"
         raise SettingError(f"The width must be a multiple of twice the heads, and the heads must be {needs}.")
+    if not config.learning_rate and not config.codec_learning_rate:
+        raise SettingError("With a learning_rate of zero there is nothing to train.")
     if config.guidance and not config.unguided_share:
         raise SettingError("Guidance needs an unguided_share above zero, such as 0.1; or set guidance to 0.")

@@ -54,34 +54,42 @@ class Pointers(NamedTuple):
     weights: Tensor
 
 
+Lesson = tuple[tuple[Batch, Pointers] | None, Voices | None]
+
+
 class Learning(nn.Module):
-    def __init__(self, model: MiniModel, codec: CodecNetwork | None) -> None:
+    """A network that is not given is not trained."""
+
+    def __init__(self, model: MiniModel | None, codec: CodecNetwork | None, judge: CodecNetwork) -> None:
         super().__init__()
         self.model, self.codec = model, codec
-        last = model.backbone.config.layers - 1
-        self.guided = sorted({(min(layer, last), head, ahead) for layer, head, ahead in _GUIDED_HEADS})
+        self.judge_on = judge.to  # not a child, so it is neither trained nor saved
 
-    def forward(self, batch: tuple[Batch, Pointers, Voices | None]) -> dict[str, Tensor]:
-        lines, pointers, pairs = batch
-        hidden, tape = read_both_copies(self.model, lines, [layer for layer, _, _ in self.guided])
-        logits = self.model.head(hidden.index_select(0, lines.cells[0]))
-        losses = {
-            "codes": masked_loss(logits, *lines.targets, *lines.weights),
-            "guidance": self._guidance(tape, pointers),
-        }
-        return losses | (codec_losses(self.codec, pairs) if self.codec and pairs else {})
+    def forward(self, lesson: Lesson) -> dict[str, Tensor]:
+        lines, pairs = lesson
+        losses = _line_losses(self.model, *lines) if self.model and lines else {}
+        if self.codec and pairs:
+            losses |= codec_losses(self.codec, self.judge_on(pairs.codes.device), pairs)
+        return losses
 
-    def _guidance(self, tape: Tape, pointers: Pointers) -> Tensor:
-        """A few heads are taught to look at the phone being spoken, or the next; unaided, that takes hours."""
-        losses = []
-        for layer, head, ahead in self.guided:
-            queries, keys = (x[head] for x in tape.kept[layer])
-            scores = (
-                _rows(queries, pointers.frames) @ _rows(keys, pointers.text.clamp_min(0)).mT / keys.shape[-1] ** 0.5
-            )
-            scores = scores.masked_fill(pointers.text[:, None] < 0, -1e4)
-            losses.append(masked_loss(scores, pointers.spoken + ahead, pointers.weights))
-        return 0.5 * torch.stack(losses).mean()
+
+def _line_losses(model: MiniModel, lines: Batch, pointers: Pointers) -> dict[str, Tensor]:
+    last = model.backbone.config.layers - 1
+    guided = sorted({(min(layer, last), head, ahead) for layer, head, ahead in _GUIDED_HEADS})
+    hidden, tape = read_both_copies(model, lines, [layer for layer, _, _ in guided])
+    logits = model.head(hidden.index_select(0, lines.cells[0]))
+    return {"codes": masked_loss(logits, *lines.targets, *lines.weights), "guidance": _guidance(tape, pointers, guided)}
+
+
+def _guidance(tape: Tape, pointers: Pointers, guided: Sequence[tuple[int, int, int]]) -> Tensor:
+    """A few heads are taught to look at the phone being spoken, or the next; unaided, that takes hours."""
+    losses = []
+    for layer, head, ahead in guided:
+        queries, keys = (x[head] for x in tape.kept[layer])
+        scores = _rows(queries, pointers.frames) @ _rows(keys, pointers.text.clamp_min(0)).mT / keys.shape[-1] ** 0.5
+        scores = scores.masked_fill(pointers.text[:, None] < 0, -1e4)
+        losses.append(masked_loss(scores, pointers.spoken + ahead, pointers.weights))
+    return 0.5 * torch.stack(losses).mean()
 
 
 @dataclass
@@ -89,24 +97,22 @@ class Lessons:
     data: Data
     config: Config
 
-    def __call__(
-        self, clips: Sequence[int], rng: np.random.Generator, step: int, share: Share
-    ) -> list[tuple[Batch, Pointers, Voices | None]]:
-        with_codec = self.config.codec_learning_rate > 0
-        drawn = [
-            self._line(number, rng) for number in clips[: math.ceil(len(clips) * (_LINE_SHARE if with_codec else 1))]
-        ]
+    def __call__(self, clips: Sequence[int], rng: np.random.Generator, step: int, share: Share) -> list[Lesson]:
+        with_model, with_codec = self.config.learning_rate > 0, self.config.codec_learning_rate > 0
+        count = math.ceil(len(clips) * (_LINE_SHARE if with_codec else 1)) * with_model
+        drawn = [self._line(number, rng) for number in clips[:count]]
         examples, pointers = normalised([example for example, _ in drawn]), [own for _, own in drawn]
         total = max(sum(float(own.weights.sum()) for own in pointers), 1e-6)
         pairs = (
             voices([self._pair(number, rng) for number in clips], rng, self.config.new_voices) if with_codec else None
         )
-        parts, batches = share.divide([len(example.ids) for example in examples]), []
+        sizes = [len(example.ids) for example in examples] or [REFERENCE_FRAMES + TARGET_FRAMES] * len(clips)
+        parts, lessons = share.divide(sizes), list[Lesson]()
         for place, part in share.own(list(enumerate(parts))):
-            lines = collate([examples[index] for index in part], share.tile_step)
+            lines = collate([examples[index] for index in part], share.tile_step) if with_model else None
             own_pairs = pairs and Voices(*(field[place :: len(parts)].contiguous() for field in pairs))
-            batches.append((lines, _stacked([pointers[index] for index in part], lines, total), own_pairs))
-        return batches
+            lessons.append((lines and (lines, _stacked([pointers[index] for index in part], lines, total)), own_pairs))
+        return lessons
 
     def _line(self, number: int, rng: np.random.Generator) -> tuple[Example, Pointers]:
         other = self.data.other(number, rng)
@@ -146,15 +152,17 @@ class MiniTask:
     notice = ""
 
     def __init__(self, data: Data, config: Config, start: Path | None) -> None:
-        source, with_codec = start or BUNDLED / "mini", config.codec_learning_rate > 0
+        source = start or BUNDLED / "mini"
         whole = Mini(source, torch.device("cpu"), torch.float32)  # which says what is wrong with a bad one
         fresh = BackboneConfig(config.width, config.layers, config.heads, config.hidden)
-        backbone = whole.model.backbone.config if start else fresh
-        self.model = Learning(MiniModel(backbone), CodecNetwork() if with_codec else None)
+        backbone = fresh if config.learning_rate and not start else whole.model.backbone.config
+        model = MiniModel(backbone) if config.learning_rate else None
+        self.model = Learning(model, CodecNetwork() if config.codec_learning_rate else None, whole.codec.network)
         for part, network in self.model.named_children() if start else ():
             network.load_state_dict(load_file(source / f"{part}.safetensors"))
         self.lessons, self.rates = Lessons(data, config), {"codec": config.codec_learning_rate}
-        kept = [source / name for name in (*_UNTRAINED, *["codec.safetensors"] * (not with_codec))]
+        idle = [f"{part}.safetensors" for part in ("model", "codec") if getattr(self.model, part) is None]
+        kept = [source / name for name in (*_UNTRAINED, *idle)]
         stated = {
             "format": FORMAT,
             "version": VERSION,

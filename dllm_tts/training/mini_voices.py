@@ -11,11 +11,13 @@ from torch import Tensor
 
 from dllm_tts.codecs.mini.analysis import BAND_HZ, BANDS, contour, room_noise
 from dllm_tts.codecs.mini.network import CodecNetwork, to_codes
-from dllm_tts.text.phones import LEVELS
+from dllm_tts.models.tokens import SOUNDS
+from dllm_tts.text.phones import CONSONANTS, LEVELS, PARTS
 from dllm_tts.training.shards import Clip
 
 REFERENCE_FRAMES, TARGET_FRAMES = 160, 96
 _CUT = 2 * REFERENCE_FRAMES  # in slices
+_CLARITY, _VOWEL_CLARITY = 0.6, 0.05
 
 
 class Take(NamedTuple):
@@ -85,7 +87,8 @@ def voices(pairs: Sequence[Take], rng: np.random.Generator, invent: bool) -> Voi
     )
 
 
-def codec_losses(network: CodecNetwork, batch: Voices) -> dict[str, Tensor]:
+def codec_losses(network: CodecNetwork, judge: CodecNetwork, batch: Voices) -> dict[str, Tensor]:
+    """The `judge` is fixed. Its listener must tell the rendered phones apart, which keeps them from blurring."""
     logits, timbre = network.listen(*batch[:4])
     rendering = network.render(batch.codes, timbre)
     # Both sides are heard under the room's noise, so the renderer is never asked to make that noise.
@@ -93,6 +96,7 @@ def codec_losses(network: CodecNetwork, batch: Voices) -> dict[str, Tensor]:
     real = batch.envelope.logaddexp(batch.floor)
     error = rendered - real
     pause = (batch.codes < LEVELS).repeat_interleave(2, 1)[..., None]
+    judged, _ = judge.listen(rendered, batch.octaves, batch.voiced, batch.median)
     units = F.cross_entropy(logits.flatten(0, 1), batch.units.flatten(), reduction="none").view_as(batch.units)
     losses = {
         "envelope": _each(error.abs()),
@@ -103,8 +107,16 @@ def codec_losses(network: CodecNetwork, batch: Voices) -> dict[str, Tensor]:
         "pitch": 3 * _each((rendering.octaves - batch.octaves).abs() * (0.1 + batch.voiced)),
         "voicing": 0.3 * _each(F.binary_cross_entropy_with_logits(rendering.voicing, batch.voiced, reduction="none")),
         "units": 0.15 * _each(units),
+        "clarity": _each(_unclear(judged, batch.codes // LEVELS)),
     }
     return {name: (loss * batch.weights).sum() for name, loss in losses.items()}
+
+
+def _unclear(logits: Tensor, units: Tensor) -> Tensor:
+    """How surprising each frame's sound is, whatever its part and stress. Vowels count less: they hold the voice."""
+    sounds = torch.from_numpy(SOUNDS).to(units.device).repeat_interleave(PARTS)
+    right = logits.float().log_softmax(-1).masked_fill(sounds != sounds[units][..., None], -1e4).logsumexp(-1)
+    return -right * torch.where(units // PARTS > len(CONSONANTS), _VOWEL_CLARITY, _CLARITY)
 
 
 def _each(values: Tensor) -> Tensor:

@@ -11,10 +11,10 @@ from dllm_tts.codecs.mini.analysis import BANDS, room_noise
 
 REACH_FRAMES = 3  # how far `restore` looks on each side
 _NEARNESS = 0.1  # a mean squared distance this much greater makes a slice e times less like another
-_REAL_SHARE = 0.6  # of the squared distance to a slice is to its real outline, and the rest to its rendered one
-_BROAD_LEFT_OUT = 0.7
+_REAL_SHARE = 0.35  # of the squared distance to a slice is to its real outline, and the rest to its rendered one
+_BROAD_LEFT_OUT = 0.45
 # These two bring the variance across bands and across time up to about that of real speech.
-_BAND_BOOST, _TIME_BOOST = 0.55, 0.8
+_BAND_BOOST, _TIME_BOOST = 0.55, 0.55
 
 
 class Detail(NamedTuple):

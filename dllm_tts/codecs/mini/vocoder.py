@@ -1,5 +1,7 @@
 """A source-filter synthesiser: pulses and noise, shaped by a minimum-phase filter every slice."""
 
+from functools import cache
+
 import numpy as np
 import torch
 
@@ -9,15 +11,14 @@ _HZ = np.fft.rfftfreq(FFT, 1 / SAMPLE_RATE)
 _SPAN = 2048  # holds a window at the slowest speed, and its filter's ring
 
 
-def _filter_basis() -> torch.Tensor:
-    """Maps a log-power envelope to the complex log of its minimum-phase response; the map is linear."""
+@cache
+def _filter_basis(span: int) -> torch.Tensor:
+    """Maps a log-power envelope to the log gain and the phase of its minimum-phase response; the map is linear."""
     log_gain = 0.5 * np.stack([np.interp(_HZ, BAND_HZ, row) for row in np.eye(BANDS)])
     cepstrum = np.fft.irfft(log_gain)[:, : FFT // 2]
     cepstrum[:, 1:] *= 2
-    return torch.from_numpy(cepstrum).float()
-
-
-_CEPSTRUM = _filter_basis()
+    spectrum = np.fft.rfft(cepstrum, span)
+    return torch.from_numpy(np.stack([spectrum.real, spectrum.imag])).float()
 
 
 class Vocoder:
@@ -28,7 +29,7 @@ class Vocoder:
         self.span = FFT if self.hop <= 2 * HOP else _SPAN
         hz = np.fft.rfftfreq(self.span, 1 / SAMPLE_RATE)
         # The share of a voiced slice's power that is breath, and a high-pass that keeps rumble out of the noise.
-        self.breath = (10 ** (np.interp(hz, [0, 1000, 3000, 5000, 8000], [-40, -28, -14, -7, -2]) / 10)).astype("f")
+        self.breath = (10 ** (np.interp(hz, [0, 1000, 3000, 5000, 8000], [-30, -18, -8, -3, -1]) / 10)).astype("f")
         self.audible = np.clip(hz / 90, 0, 1).astype("f") ** 2
         self.window = np.hanning(2 * self.hop + 1)[:-1].astype("f")
         self.rng = np.random.default_rng(seed)
@@ -44,13 +45,14 @@ class Vocoder:
         sources = np.concatenate([self.sources, fresh], axis=1)
         self.sources = sources[:, -hop:]
         windows = np.lib.stride_tricks.sliding_window_view(sources, 2 * hop, axis=1)[:, ::hop] * self.window
-        pulses, noise = np.fft.rfft(windows, self.span)
+        pulses, noise = torch.fft.rfft(torch.from_numpy(windows), self.span).numpy()
         periodic = voicing[:, None] * (1 - self.breath)
         # Products go through torch: NumPy's own threads would fight torch's for the cores, at five times the cost.
-        spectrum = torch.fft.rfft(torch.from_numpy(envelope) @ _CEPSTRUM, self.span)
-        gain, phase = spectrum.real.contiguous().exp(), spectrum.imag.contiguous()
-        response = torch.complex(gain * phase.cos(), gain * phase.sin()).numpy()
-        pieces = np.fft.irfft(response * (np.sqrt(periodic) * pulses + np.sqrt(1 - periodic) * self.audible * noise))
+        log_gain, phase = (torch.from_numpy(envelope) @ _filter_basis(self.span)).numpy()
+        gain, spectra = np.exp(log_gain), np.empty_like(pulses)
+        spectra.real, spectra.imag = gain * np.cos(phase), gain * np.sin(phase)
+        spectra *= np.sqrt(periodic) * pulses + np.sqrt(1 - periodic) * self.audible * noise
+        pieces = np.fft.irfft(spectra)
         sound = np.zeros((count - 1) * hop + self.span, "f")
         sound[: len(self.ringing)] = self.ringing
         for index, piece in enumerate(pieces):
@@ -62,10 +64,11 @@ class Vocoder:
         """Equal harmonics up to the Nyquist frequency, with the power density of unit white noise."""
         hop = self.hop
         knots = np.concatenate([[octaves[0] if self.last_octave is None else self.last_octave], octaves])
-        rate = 2 ** np.interp(np.arange(len(octaves) * hop) / hop, np.arange(len(knots)), knots) / SAMPLE_RATE
-        turns = (self.turns + np.cumsum(rate)) % 1
+        rate = np.exp2(knots[:-1, None] + np.diff(knots)[:, None] * (np.arange(hop) / hop)).ravel() / SAMPLE_RATE
+        turns = self.turns + np.cumsum(rate)
+        turns -= np.rint(turns)  # single precision is finest near zero, which is where a pulse is
         self.turns, self.last_octave = turns[-1], knots[-1]
-        half_angle = np.pi * np.clip(turns, 1e-9, 1 - 1e-9)
-        harmonics = np.floor(0.495 / rate)
+        half_angle = np.pi * np.abs(turns).astype("f").clip(1e-9)
+        harmonics = np.floor(0.495 / rate).astype("f")
         cosines = np.sin((2 * harmonics + 1) * half_angle) / (2 * np.sin(half_angle)) - 0.5
-        return (2 * np.sqrt(rate) * cosines).astype("f")
+        return 2 * np.sqrt(rate, dtype="f") * cosines
