@@ -14,6 +14,7 @@ import torch
 import dllm_tts
 from dllm_tts import Audio, Committed, DllmTtsError, Finished, Speech, Trace
 from dllm_tts.codecs.mini.analysis import analyse
+from dllm_tts.codecs.mini.tune import pitch_shifts, retune
 from dllm_tts.codecs.streaming import StreamingDecoder
 from dllm_tts.loading import BUNDLED
 from dllm_tts.voices import examples
@@ -186,3 +187,12 @@ def test_a_question_ends_higher_than_the_same_words_as_a_statement(tts, voice, w
     pitches = (analyse(tts.speak(words + mark, voice, seed=0).audio).pitch_hz for mark in "?.")
     asked, stated = (np.median(hz[hz > 0][-15:]) for hz in pitches)
     assert 12 * np.log2(asked / stated) > 2
+
+
+@pytest.mark.parametrize("semitones", [0.01, 1, 3, 12])
+def test_pitch_moves_towards_the_references_range_and_keeps_its_order(semitones):
+    rng = np.random.default_rng(0)
+    made, reference = np.sort(rng.normal(7, 2.4 / 12, 500)), rng.normal(7, semitones / 12, 300)
+    moved = retune(made, 7, pitch_shifts(2**reference))
+    assert (np.diff(moved) >= 0).all()
+    assert abs(moved.std() - reference.std()) < abs(made.std() - reference.std())

@@ -1,6 +1,7 @@
 """Fills a gap with `mini`. A block sees all of itself, so one with real codes at both ends is an edit."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -61,7 +62,9 @@ class MiniEditor:
         for_codes, for_sound = rng.spawn(2)
         rule = Threshold(settings, for_codes, Bridge(route, lead))
         job = Job(blocks, rule, Plan(size, len(given), MASK, EOS if EOS in given else None), index, given)
-        sound = partial(_sound, family.codec.decoding(prompt.encoding, for_sound), past.tolist(), len(past))
+        # These codes continue the speaker's own, so their pitch is already in range.
+        encoding = replace(prompt.encoding, pitch_shifts=0 * prompt.encoding.pitch_shifts)
+        sound = partial(_sound, family.codec.decoding(encoding, for_sound), past.tolist(), len(past))
         return Segment(written(phrase.words), job, sound)
 
 

@@ -10,6 +10,7 @@ import torch
 from dllm_tts.codecs.mini.analysis import HOP, SAMPLE_RATE, analyse, contour
 from dllm_tts.codecs.mini.detail import REACH_FRAMES, Detail, measure, restore
 from dllm_tts.codecs.mini.network import CodecNetwork, Timbre, to_codes
+from dllm_tts.codecs.mini.tune import pitch_shifts, retune
 from dllm_tts.codecs.mini.vocoder import Vocoder
 from dllm_tts.compute.exported import Graph, exportable
 from dllm_tts.text.phones import LEVELS, PARTS, PHONES, SILENCE
@@ -25,6 +26,7 @@ class Encoding:
     codes: np.ndarray
     timbre: Timbre
     detail: Detail
+    pitch_shifts: np.ndarray
 
 
 class MiniCodec:
@@ -45,7 +47,7 @@ class MiniCodec:
         timbre = Timbre(*(x.contiguous() for x in timbre))
         codes = to_codes(_steady_units(logits[0].log_softmax(-1).cpu().numpy()), octaves - median)
         rendered = self.render(codes, timbre)[0]
-        return Encoding(codes, timbre, measure(features.envelope, rendered))
+        return Encoding(codes, timbre, measure(features.envelope, rendered), pitch_shifts(features.pitch_hz))
 
     def render(self, codes: np.ndarray, timbre: Timbre) -> list[np.ndarray]:
         """The envelope, octaves and voicing of each slice."""
@@ -73,6 +75,7 @@ class MiniDecoding:
     @torch.inference_mode()
     def decode(self, codes: np.ndarray, keep: slice) -> np.ndarray:
         envelope, octaves, voicing = self.codec.render(codes, self.encoding.timbre)
+        octaves = retune(octaves, self.encoding.timbre.median_octave.item(), self.encoding.pitch_shifts)
         features = restore(envelope, self.encoding.detail), octaves, 0.5 + 0.5 * np.tanh(voicing + 0.5)
         return _limit(_GAIN * self.vocoder(*(x[2 * keep.start : 2 * keep.stop] for x in features)))
 
