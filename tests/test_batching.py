@@ -4,6 +4,7 @@ import multiprocessing
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import count, islice, repeat, zip_longest
 from unittest.mock import patch
 
@@ -35,7 +36,8 @@ def voices(tts, voice):
 
 @pytest.fixture
 def ask(tts, voice):
-    return lambda text, seed=0: Request(text, voice, seed, tts.defaults)
+    """A block outlasts a turn, so that a request can be caught in the middle of one."""
+    return lambda text, seed=0: Request(text, voice, seed, replace(tts.defaults, steps=2 * _STRIDE))
 
 
 @pytest.fixture

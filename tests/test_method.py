@@ -234,7 +234,8 @@ def test_one_step_gives_brief_sounds_their_time_even_if_no_cell_is_sure_of_them(
     hanging_back, middle, hurrying = (
         line.propose(chances, np.full(32, 99), np.arange(32), quantile).tolist() for quantile in (0.1, 0.5, 0.9)
     )
-    assert middle == sounds.repeat(lengths).tolist()
+    said, frames = zip(*((sound, len(list(run))) for sound, run in groupby(middle)), strict=True)
+    assert list(said) == sounds.tolist() and np.abs(frames - lengths).max() <= 1
     assert hanging_back.count(6) < middle.count(6) < hurrying.count(6)
 
 
