@@ -185,7 +185,7 @@ def test_a_short_request_beside_a_chapter_is_in_every_step_and_waits_for_no_earl
     monkeypatch.setattr("dllm_tts.runtime.batcher.step", lambda jobs: steps.append(len(jobs)) or loop.step(jobs))
     until(short, Committed)
     assert max(steps) == 2
-    assert len(steps) <= tts.defaults.steps / _STRIDE
+    assert len(steps) <= ask(SHORT).settings.steps / _STRIDE
 
 
 def test_a_caller_that_stops_listening_soon_costs_nothing_and_loses_nothing(tts, ask, passes):

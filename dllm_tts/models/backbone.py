@@ -54,6 +54,14 @@ def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor
     return F.scaled_dot_product_attention(folded, key, value, mask).reshape(query.shape)
 
 
+class Gate(nn.Module):
+    """SwiGLU's middle: the first half of each row gates the second."""
+
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        gate, up = x.chunk(2, -1)
+        return batch.curve(F.silu, gate) * up
+
+
 class Layer(nn.Module):
     def __init__(self, config: BackboneConfig, index: int) -> None:
         super().__init__()
@@ -65,6 +73,7 @@ class Layer(nn.Module):
         self.out = nn.Linear(config.heads * config.head_width, config.width, bias=False)
         self.mlp_norm = nn.RMSNorm(config.width, config.norm_eps)
         self.gate_up = nn.Linear(config.width, 2 * config.hidden, bias=False)
+        self.gate = Gate()
         self.down = nn.Linear(config.hidden, config.width, bias=False)
 
     def forward(self, x: Tensor, rotation: Rotation, memory: Memory, batch: Batch, rows: Tensor | None) -> Tensor:
@@ -80,8 +89,7 @@ class Layer(nn.Module):
         if rows is not None:
             x, mixed = x.index_select(1, rows), mixed.index_select(1, rows)
         x = x + batch.product(self.out, mixed)
-        gate, up = batch.product(self.gate_up, self.mlp_norm(x)).chunk(2, -1)
-        return x + batch.product(self.down, batch.curve(F.silu, gate) * up)
+        return x + batch.product(self.down, self.gate(batch.product(self.gate_up, self.mlp_norm(x)), batch))
 
 
 class Backbone(nn.Module):

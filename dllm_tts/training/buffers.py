@@ -1,7 +1,8 @@
 """Keeps training's big tensors from one pass to the next.
 
 Under autocast, torch's layers round every weight again for each pass. They also make each gradient anew before adding
-it up, even a table's, of which a pass touches few rows. These give the same sums without that traffic.
+it up, even a table's, of which a pass touches few rows, and join a gate's from its two halves. These give the same
+sums without that traffic.
 """
 
 import ctypes
@@ -15,6 +16,8 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from dllm_tts.models.backbone import Gate
 
 _THREAD_SLICE, _GPU_SLICE = 2**17, 2**26  # numbers
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # mallopt's names for them
@@ -55,6 +58,8 @@ class Buffers:
                 module.forward = partial(self._linear, module.weight, module.bias)  # type: ignore[method-assign]
             elif type(module) is nn.Embedding:
                 module.forward = partial(_look_up, module.weight)  # type: ignore[method-assign]
+            elif type(module) is Gate:
+                module.forward = lambda x, batch: _Gating.apply(x)  # type: ignore[method-assign]
 
     @torch.no_grad()
     def refresh(self) -> None:
@@ -102,6 +107,28 @@ class _Product(torch.autograd.Function):
         outputs = gradient.reshape(-1, len(rounded))
         context.add(outputs.T, x.reshape(len(outputs), -1))
         return (outputs @ rounded).view_as(x) if for_x else None, outputs.sum(0) if for_bias else None, None, None, None
+
+
+class _Gating(torch.autograd.Function):
+    """A slice at a time, with both halves' gradients written where they belong, and nothing kept but the input."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        context.save_for_backward(x)
+        result = x.new_empty(*x.shape[:-1], x.shape[-1] // 2)
+        for out, gate, up in slices(result.flatten(0, -2), *x.flatten(0, -2).chunk(2, -1)):
+            torch.mul(F.silu(gate), up, out=out)
+        return result
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        (x,) = context.saved_tensors
+        result = x.new_empty(x.shape)
+        halves = (half for whole in (x, result) for half in whole.flatten(0, -2).chunk(2, -1))
+        for part, gate, up, for_gate, for_up in slices(gradient.flatten(0, -2), *halves):
+            torch.mul(part, F.silu(gate), out=for_up)
+            torch.ops.aten.silu_backward.grad_input(part * up, gate, grad_input=for_gate)
+        return result
 
 
 def _look_up(table: Tensor, ids: Tensor) -> Tensor:

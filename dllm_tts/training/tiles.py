@@ -12,7 +12,7 @@ from torch import Tensor
 from dllm_tts.diffusion.staircase import Slots, staircase
 
 CPU_STEP, GPU_STEP = 32, 256  # a CPU pays for padding, and a GPU for each call
-_TILE = 256  # queries that attend together
+_TILE = 128  # queries that attend together, unless a step is more
 _QUERIES, _KEYS = 1, 2  # their places in a shape
 
 
@@ -29,7 +29,7 @@ def plan(examples: Sequence[tuple[int, np.ndarray, int]], tokens: int, step: int
     """Each example is its start, its blocks and its count of clean tokens. The last of `tokens` must be padding."""
     groups = defaultdict(list)
     for start, blocks, clean in examples:
-        for queries, keys in _cut(blocks, clean):
+        for queries, keys in _cut(blocks, clean, max(_TILE, step)):
             queries = np.pad(start + queries, (0, -len(queries) % step), "edge")
             keys = np.pad(start + keys, (0, -len(keys) % step), constant_values=tokens - 1)
             groups[len(queries), len(keys)].append((queries, keys))
@@ -40,14 +40,14 @@ def plan(examples: Sequence[tuple[int, np.ndarray, int]], tokens: int, step: int
     return Tiles(shapes, *map(torch.from_numpy, (queries, keys, order)))
 
 
-def _cut(blocks: np.ndarray, clean: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _cut(blocks: np.ndarray, clean: int, tile: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Runs of queries, and the keys that they may see. A noised block is never parted."""
     places = np.arange(len(blocks))
-    for first in range(0, clean, _TILE):
-        last = min(first + _TILE, clean)
+    for first in range(0, clean, tile):
+        last = min(first + tile, clean)
         yield places[first:last], places[:last]
     block_size = int(np.count_nonzero(blocks[clean:] == blocks[-1]))
-    size = max(1, _TILE // block_size) * block_size
+    size = max(1, tile // block_size) * block_size
     for first in range(clean, len(blocks), size):
         own = places[first : first + size]
         yield own, np.r_[places[: np.searchsorted(blocks[:clean], blocks[own[-1]])], own]
