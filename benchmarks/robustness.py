@@ -58,13 +58,13 @@ class Listener:
         logging.set_verbosity_error()
         logging.disable_progress_bar()
         self.processor = Wav2Vec2Processor.from_pretrained(RECOGNISER)
-        self.model = Wav2Vec2ForCTC.from_pretrained(RECOGNISER).eval().bfloat16()
+        self.model = Wav2Vec2ForCTC.from_pretrained(RECOGNISER).eval()
         pack(self.model.wav2vec2.encoder, 32)
 
     @torch.inference_mode()
     def __call__(self, samples: np.ndarray) -> str:
         padded = np.pad((samples - samples.mean()) / samples.std(), (1600, 1600 + -len(samples) % 8000))
-        return self.processor.decode(self.model(torch.from_numpy(padded).bfloat16()[None]).logits[0].argmax(-1))
+        return self.processor.decode(self.model(torch.from_numpy(padded)[None]).logits[0].argmax(-1))
 
 
 def texts(corpus: list[str], count: int, rng: random.Random) -> Iterator[tuple[str, str]]:
