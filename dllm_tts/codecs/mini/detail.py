@@ -15,6 +15,7 @@ _REAL_SHARE = 0.35  # of the squared distance to a slice is to its real outline,
 _BROAD_LEFT_OUT = 0.45
 # These two bring the variance across bands and across time up to about that of real speech.
 _BAND_BOOST, _TIME_BOOST = 0.55, 0.55
+_BURIED_BOOST = 2.0  # across bands, in place of the detail that noise hides
 
 
 class Detail(NamedTuple):
@@ -36,7 +37,8 @@ _OUTLINE, _BROAD = _blur(1), _blur(2)
 def measure(real: np.ndarray, rendered: np.ndarray) -> Detail:
     # Under the room's noise both sides look the same, so the noise is not taken for part of the voice.
     noise = room_noise(real)
-    missed = torch.from_numpy(np.logaddexp(real, noise) - np.logaddexp(rendered, noise + np.log(2, dtype="f")))
+    floor = noise + np.log(2, dtype="f")
+    missed = torch.from_numpy(np.logaddexp(real, noise) - np.logaddexp(rendered, floor))
     # Where the listener misheard a phone, the broad error would turn that phone into another. So a slice with a
     # large error is matched less, and most of a broad error that is not the whole clip's is left out.
     shift = missed @ _OUTLINE
@@ -44,7 +46,10 @@ def measure(real: np.ndarray, rendered: np.ndarray) -> Detail:
     doubt = _REAL_SHARE * (1 - _REAL_SHARE) * shift.square().sum(1)
     level = real.mean(1)
     usual = missed[torch.from_numpy(level >= np.quantile(level, 0.3))].mean(0)
-    return Detail(missed - _BROAD_LEFT_OUT * (missed - usual) @ _BROAD, outlines, doubt)
+    # With nothing to copy, the renderer's blurred average would be heard there, so its own peaks are deepened.
+    buried, plain = torch.from_numpy(floor - np.maximum(rendered, real - 1)).sigmoid(), torch.from_numpy(rendered)
+    guessed = _BURIED_BOOST * buried * (plain - plain @ _BROAD)
+    return Detail(missed - _BROAD_LEFT_OUT * (missed - usual) @ _BROAD + guessed, outlines, doubt)
 
 
 def restore(rendered: np.ndarray, detail: Detail) -> np.ndarray:
