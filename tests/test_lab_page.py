@@ -73,9 +73,9 @@ def test_replay_by_keyboard_the_cell_and_hearing_a_step(visit):
     page, blocks = open_lab(visit(viewport={"width": 360, "height": 740})), recorded()["blocks"].blocks
     expect(part(page, "origin")).to_have_text("Recorded run")
     slider, place = page.get_by_role("slider", name="Step of the run"), part(page, "place")
-    for key, block, step in (("Home", 1, 0), ("ArrowRight", 1, 1), ("PageUp", 1, 8), ("ArrowRight", 2, 1)):
+    for key, block, step in (("Home", 1, 0), ("ArrowRight", 1, 1), ("PageUp", 1, 4), ("ArrowRight", 2, 1)):
         slider.press(key)
-        expect(place).to_have_text(f"Block {block} of {len(blocks)}, step {step} of 8")
+        expect(place).to_have_text(f"Block {block} of {len(blocks)}, step {step} of 4")
     step = blocks[1].steps[0]
     expect(part(page, "time")).to_have_text(f"{blocks[1].start_s + step.cells[0] / 50:.2f} s")
     expect(part(page, "forced")).to_have_text("Yes" if step.forced[0] else "No")
@@ -100,7 +100,7 @@ def test_compare_presets_one_change_and_a_redraw(visit, tts):
     expect(passes).to_have_text([str(recorded()[name].speech.trace.totals.passes) for name in ("serial", "whole")])
     page.get_by_label("On the right").fill("1")
     click(page, "Run both")
-    expect(part(page, "title")).to_have_text(["Steps: 8", "Steps: 1"])
+    expect(part(page, "title")).to_have_text(["Steps: 4", "Steps: 1"])
     order = recorded()["blocks"].order
     expect(passes.last).to_have_text(str(tts.speak(order.text, order.voice, seed=0, steps=1).trace.totals.passes))
 

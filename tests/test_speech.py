@@ -14,6 +14,7 @@ import torch
 import dllm_tts
 from dllm_tts import Audio, Committed, DllmTtsError, Finished, Speech, Trace
 from dllm_tts.codecs.mini.analysis import analyse
+from dllm_tts.codecs.mini.detail import measure, restore
 from dllm_tts.codecs.mini.tune import pitch_shifts, retune
 from dllm_tts.codecs.streaming import StreamingDecoder
 from dllm_tts.loading import BUNDLED
@@ -187,6 +188,16 @@ def test_a_question_ends_higher_than_the_same_words_as_a_statement(tts, voice, w
     pitches = (analyse(tts.speak(words + mark, voice, seed=0).audio).pitch_hz for mark in "?.")
     asked, stated = (np.median(hz[hz > 0][-15:]) for hz in pitches)
     assert 12 * np.log2(asked / stated) > 2
+
+
+def test_peaks_that_noise_buries_are_deepened_and_the_rest_are_left_alone():
+    ripple = np.cos(np.arange(64, dtype="f") * np.pi / 4)
+    rendered = np.repeat([np.full(64, -30, "f"), ripple - 8], [20, 80], 0)
+    hiss = np.where(np.arange(64) < 32, -30, -3).astype("f")
+    clean, noisy = (restore(rendered, measure(real, rendered))[60] for real in (rendered, np.logaddexp(rendered, hiss)))
+    np.testing.assert_allclose(noisy[:24], clean[:24], atol=0.01)
+    assert noisy[40:56].std() > 2 * clean[40:56].std()
+    assert noisy[40:56].mean() == pytest.approx(clean[40:56].mean(), abs=0.05)
 
 
 @pytest.mark.parametrize("semitones", [0.01, 1, 3, 12])
