@@ -24,6 +24,7 @@ from dllm_tts.studio.shelf import Shelf
 from dllm_tts.training.aligning import MINI, Aligner
 from dllm_tts.training.batches import Share
 from dllm_tts.training.config import Config, configure
+from dllm_tts.training.muon import Muon
 from dllm_tts.training.shards import Data
 from dllm_tts.training.trained_task import Lessons, TrainedTask
 from dllm_tts.training.trainer import Trainer, launch, rate_share
@@ -298,3 +299,19 @@ def test_a_bad_checkpoint_is_refused(learned, tmp_path, change, words):
 def test_every_setting_is_documented(request):
     manual = (request.config.rootpath / "docs/training.md").read_text(encoding="utf-8")
     assert [key for key in Config.model_fields if f"`{key}`" not in manual] == []
+
+
+@pytest.mark.parametrize("shape", [(24, 40), (40, 24)])
+def test_muon_steps_as_torchs_does_in_either_precision(shape):
+    torch.manual_seed(0)
+    start = torch.randn(shape)
+    weights = [start.clone() for _ in range(3)]
+    groups = [[{"params": [weight], "lr": 0.1, "weight_decay": 0.05}] for weight in weights]
+    theirs = torch.optim.Muon(groups[0], adjust_lr_fn="match_rms_adamw")
+    optimizers = theirs, Muon(groups[1], torch.bfloat16), Muon(groups[2], torch.float32)
+    for gradient in torch.randn(3, *shape):
+        for weight, optimizer in zip(weights, optimizers, strict=True):
+            weight.grad = gradient.clone()
+            optimizer.step()
+    for weight in weights[1:]:
+        assert (weight - weights[0]).norm() < 0.03 * (start - weights[0]).norm()

@@ -35,7 +35,7 @@ def test_two_processes_give_the_loss_and_weights_of_one(start, tmp_path):
         alone["half"] = alone["fsdp"]
         quickly(tmp_path / "data", tmp_path / "half", **KINDS["fsdp"])
     for kind, expected in alone.items():
-        tolerance = {"ddp": 0, "fsdp-muon": 1e-3}.get(kind, 1e-5)  # Muon works in bfloat16
+        tolerance = 0 if kind == "ddp" else 1e-5
         torch.testing.assert_close(state(tmp_path / kind), state(expected), atol=tolerance, rtol=0)
         for name in ("train/loss", "validation/loss"):
             assert logged(tmp_path / kind, name)[6] == pytest.approx(logged(expected, name)[6], rel=1e-4)

@@ -19,6 +19,7 @@ from dllm_tts.models.backbone import Layer
 from dllm_tts.training.batches import Draw, Share, ahead
 from dllm_tts.training.buffers import Buffers, keeping_freed_memory
 from dllm_tts.training.config import Config
+from dllm_tts.training.muon import Muon
 from dllm_tts.training.state import State, gathered
 from dllm_tts.training.tiles import CPU_STEP, GPU_STEP
 
@@ -83,7 +84,7 @@ class Trainer:
         self.bf16 = config.precision == "bf16" or (config.precision == "auto" and _has_bf16(self.device))
         self.model = _sharded(model, self.device) if self.sharded else accelerator.prepare(model)
         self.buffers = None if stock or self.sharded else Buffers(model)
-        self.optimizers = _optimizers(model, config, rates or {})
+        self.optimizers = _optimizers(model, config, rates or {}, self.bf16)
         self.state = State(dict(model.named_parameters()), self.optimizers)
 
     def run(self, draw: Draw, until: int) -> Iterator[Report]:
@@ -163,7 +164,9 @@ def _sharded(model: nn.Module, device: torch.device) -> nn.Module:
     return model
 
 
-def _optimizers(model: nn.Module, config: Config, rates: Mapping[str, float]) -> list[torch.optim.Optimizer]:
+def _optimizers(
+    model: nn.Module, config: Config, rates: Mapping[str, float], bf16: bool
+) -> list[torch.optim.Optimizer]:
     """Only the hidden matrices decay, and only they are Muon's; embeddings, heads, norms and biases are AdamW's."""
     hidden = {
         f"{name}.weight"
@@ -179,4 +182,4 @@ def _optimizers(model: nn.Module, config: Config, rates: Mapping[str, float]) ->
         group = {"params": weights, "peak": peak, "weight_decay": config.weight_decay * is_hidden}
         (muon if is_hidden and config.optimizer == "muon" else adamw).append(group)
     optimizers: list[torch.optim.Optimizer] = [torch.optim.AdamW(adamw, betas=(0.9, 0.98), fused=True)]
-    return [*optimizers, torch.optim.Muon(muon, adjust_lr_fn="match_rms_adamw")] if muon else optimizers
+    return [*optimizers, Muon(muon, torch.bfloat16 if bf16 else torch.float32)] if muon else optimizers

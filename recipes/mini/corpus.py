@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import soundfile
-import torch
 from rich.progress import track
 
 from dllm_tts.storage import replacing
@@ -44,7 +43,7 @@ def sources() -> Iterator[Source]:
 def _recogniser() -> Any:
     from transformers import pipeline
 
-    return pipeline("automatic-speech-recognition", "facebook/wav2vec2-base-960h", dtype=torch.bfloat16)
+    return pipeline("automatic-speech-recognition", "facebook/wav2vec2-base-960h")
 
 
 def main() -> None:
