@@ -55,10 +55,10 @@ def recording() -> Iterator[str]:
         return patch.object(owner, name, counted)
 
     with timed(rules, "reveal"), timed(loop.Job, "_report"), timed(dllm_tts.Trace, "add"):
-        began = time.thread_time()
+        began = time.process_time()  # both of the threads that generate
         for seed in range(3):
             tts.speak(HALF_MINUTE, seed=seed)
-        yield f"Recording a trace: {spent_s[0] / (time.thread_time() - began):.1%} of generation"
+        yield f"Recording a trace: {spent_s[0] / (time.process_time() - began):.1%} of generation"
 
 
 def part(page: Page, name: str) -> Any:
